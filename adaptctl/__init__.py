@@ -1,0 +1,56 @@
+"""Adapt a vision model to an unlabelled camera site. See docs/python.md for the API."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING
+
+from adaptctl.errors import AdaptctlError, CheckFailed, InputError
+
+__version__ = "0.1.0"
+
+# These libraries read their switch once, at import.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+if TYPE_CHECKING:
+    from adaptctl.pipelines.adapt import adapt
+    from adaptctl.pipelines.demo import demo
+    from adaptctl.pipelines.export import export_onnx
+    from adaptctl.pipelines.predict import predict
+    from adaptctl.pipelines.prepare import prepare
+    from adaptctl.pipelines.train import train
+    from adaptctl.pipelines.validate import validate
+    from adaptctl.runtime.classifier import OnnxClassifier
+
+# Imported on first use, so that `--help` and `predict` never pay for torch.
+_HOMES = {
+    "OnnxClassifier": "runtime.classifier",
+    "adapt": "pipelines.adapt",
+    "demo": "pipelines.demo",
+    "export_onnx": "pipelines.export",
+    "predict": "pipelines.predict",
+    "prepare": "pipelines.prepare",
+    "train": "pipelines.train",
+    "validate": "pipelines.validate",
+}
+
+__all__ = [
+    "AdaptctlError",
+    "CheckFailed",
+    "InputError",
+    "OnnxClassifier",
+    "adapt",
+    "demo",
+    "export_onnx",
+    "predict",
+    "prepare",
+    "train",
+    "validate",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'adaptctl' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"adaptctl.{_HOMES[name]}"), name)

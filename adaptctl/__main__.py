@@ -1,0 +1,3 @@
+from adaptctl.commands.app import main
+
+main()

@@ -1,0 +1,58 @@
+"""The command line's entry point."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from adaptctl import AdaptctlError, InputError, __version__
+from adaptctl.commands.adapt import adapt
+from adaptctl.commands.demo import demo
+from adaptctl.commands.export import export
+from adaptctl.commands.predict import predict
+from adaptctl.commands.prepare import prepare
+from adaptctl.commands.shared import printable
+from adaptctl.commands.train import train
+from adaptctl.commands.validate import validate
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (demo, prepare, train, adapt, validate, export, predict):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"adaptctl {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Adapt a vision model to an unlabelled camera site, and get one verified ONNX file.
+
+    Start with: adaptctl demo
+    """
+
+
+class _StderrHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        # Looked up at each call: a progress bar replaces sys.stderr while it shows.
+        print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
+
+
+def main() -> None:
+    logger = logging.getLogger("adaptctl")
+    logger.handlers[:] = [_StderrHandler()]
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        app(prog_name="adaptctl")
+    except (AdaptctlError, OSError) as error:
+        typer.echo(f"Error: {printable(str(error))}", err=True)
+        sys.exit(error.exit_code if isinstance(error, AdaptctlError) else InputError.exit_code)

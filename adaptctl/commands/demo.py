@@ -1,0 +1,32 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import adaptctl
+from adaptctl.commands import shared
+
+
+def demo(
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="Where to work.")] = Path("adaptctl-demo"),
+    profile: shared.IdleProfile = None,
+    assignments: shared.IdleAssignments = None,
+    seed: shared.Seed = 0,
+    device: shared.Device = "auto",
+    force: shared.Force = False,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Run the whole flow on bundled digits, with no download.
+
+    Example: adaptctl demo
+    """
+    shared.note_idle_settings(profile, assignments)
+    result = adaptctl.demo(directory, seed=seed, device=device, force=force)
+    lines = [
+        f"Accuracy at the site: {result.accuracy_before:.1%} before, {result.accuracy_after:.1%} after.",
+        f"Verdict: {result.verdict}",
+        f"ONNX file: {result.onnx}",
+        f"Predictions: {result.predictions}",
+        f"The commands that made them: {result.commands}",
+    ]
+    shared.show(result, as_json, lines)

@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import adaptctl
+from adaptctl.commands import shared
+
+
+def export(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder.")],
+    out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],
+    images: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Images to verify on. [default: the model's own]")
+    ] = None,
+    profile: shared.IdleProfile = None,
+    assignments: shared.IdleAssignments = None,
+    seed: shared.IdleSeed = 0,
+    device: shared.IdleDevice = "auto",
+    force: shared.Force = False,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Write one self-describing ONNX file, verified against torch.
+
+    Example: adaptctl export gate-model --out gate.onnx
+    """
+    shared.note_idle_settings(profile, assignments)
+    result = adaptctl.export_onnx(model, out, images=images, force=force)
+    lines = [
+        f"Agrees with torch within {result.largest_difference:.1e} "
+        f"on {result.images} {result.verified_on} images.",
+        f"Wrote {result.file} ({result.bytes / 1e6:.1f} MB), with the {result.deployed} weights.",
+    ]
+    shared.show(result, as_json, lines)

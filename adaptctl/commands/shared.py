@@ -1,0 +1,66 @@
+"""The options that commands share, and how they print."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Profile = Annotated[
+    str | None,
+    typer.Option(
+        "--profile", metavar="NAME|FILE", help="default, edge, shot-resnet50, digits, or a YAML file."
+    ),
+]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting. Repeatable.")
+]
+Seed = Annotated[int, typer.Option(help="Decides the split, initial weights, batches and augmentation.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace an earlier result.")]
+
+# Every command takes every shared option, so that a script can pass one set of them throughout.
+IdleProfile = Annotated[str | None, typer.Option("--profile", hidden=True)]
+IdleAssignments = Annotated[list[str] | None, typer.Option("--set", hidden=True)]
+IdleSeed = Annotated[int, typer.Option("--seed", hidden=True)]
+IdleDevice = Annotated[str, typer.Option("--device", hidden=True)]
+
+
+def overrides(assignments: list[str] | None) -> dict[str, object]:
+    from adaptctl.settings.profiles import parse_overrides
+
+    return parse_overrides(assignments or ())
+
+
+def note_idle_settings(profile: str | None, assignments: list[str] | None) -> None:
+    """For a command that has no settings: still refuse bad ones, and say that good ones do nothing."""
+    if profile or assignments:
+        from adaptctl.settings.profiles import load_settings
+
+        load_settings(profile, overrides(assignments))
+        typer.echo("--profile and --set do not affect this command.", err=True)
+
+
+def show(result: "DataclassInstance", as_json: bool, lines: Iterable[str]) -> None:
+    typer.echo(json.dumps(asdict(result), default=str) if as_json else printable("\n".join(lines)))
+
+
+def printable(text: str) -> str:
+    """File and class names must not reach a terminal as control sequences."""
+    return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def table(header: tuple[str, ...], rows: Iterable[tuple[object, ...]]) -> list[str]:
+    """Names on the left, figures on the right, never wrapped."""
+    cells = [header, *(tuple(map(str, row)) for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells]

@@ -1,0 +1,50 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import adaptctl
+from adaptctl.commands import shared
+
+
+def validate(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder or an ONNX file.")],
+    data: Annotated[
+        Path | None, typer.Argument(metavar="[DATA]", help="Labelled images. [default: the held-out split]")
+    ] = None,
+    held_out_of: Annotated[
+        Path | None,
+        typer.Option(metavar="MODEL", help="For an ONNX file: the folder that records its split."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write the scores and confusion matrix here.")
+    ] = None,
+    profile: shared.IdleProfile = None,
+    assignments: shared.IdleAssignments = None,
+    seed: shared.IdleSeed = 0,
+    device: shared.Device = "auto",
+    force: shared.Force = False,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Score a model on its held-out split or on labelled images.
+
+    Example: adaptctl validate gate.onnx labelled-photos --out scores
+    """
+    shared.note_idle_settings(profile, assignments)
+    result = adaptctl.validate(model, data, held_out_of=held_out_of, out=out, device=device, force=force)
+    per_class = [
+        (name, one.images, *map(shared.percent, (one.recall, one.precision, one.f1)))
+        for name, one in result.per_class.items()
+    ]
+    models = {"model": result.headline()} | ({"source": result.source} if result.source else {})
+    overall = [
+        (name.replace("_", " "), *(shared.percent(scores[name]) for scores in models.values()))
+        for name in result.headline()
+    ]
+    title = f"{result.images} {'held-out ' if result.split == 'held-out' else ''}images"
+    lines = [
+        *shared.table(("class", "images", "recall", "precision", "F1"), per_class),
+        "",
+        *shared.table((title, *models), overall),
+    ]
+    shared.show(result, as_json, lines)

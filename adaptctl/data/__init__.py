@@ -1,0 +1,1 @@
+"""Readers, the manifest, image loading and the cache. Nothing here imports torch."""

@@ -1,0 +1,71 @@
+"""Finding image files, and naming them by content."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from adaptctl.data.images import UnreadableImage, open_upright
+from adaptctl.errors import InputError, name_some
+from adaptctl.hardware import map_ahead
+from adaptctl.progress import track
+from adaptctl.records import file_digest
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp")
+SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+
+log = logging.getLogger(__name__)
+
+
+class ImageFile(NamedTuple):
+    path: Path
+    digest: str
+
+
+def find_images(folder: Path) -> list[str]:
+    """The images at any depth, as sorted POSIX paths relative to `folder`. Never empty."""
+    if not folder.is_dir():
+        cause = "is a file" if folder.exists() else "does not exist"
+        raise InputError(f"{folder} {cause}. Give the path of a folder of images.")
+    names = sorted(_walk(folder, "", frozenset()))
+    if not names:
+        raise InputError(f"{folder} holds no images. Give a folder with {' '.join(IMAGE_SUFFIXES)} files.")
+    return names
+
+
+def _walk(folder: Path, prefix: str, ancestors: frozenset[Path]) -> Iterator[str]:
+    real = folder.resolve()
+    if real in ancestors:  # a symbolic link loops
+        return
+    with os.scandir(folder) as entries:
+        visible = [e for e in entries if not e.name.startswith(".") and e.name not in SYSTEM_FOLDERS]
+    for entry in visible:
+        if entry.is_dir():
+            yield from _walk(folder / entry.name, f"{prefix}{entry.name}/", ancestors | {real})
+        elif entry.name.lower().endswith(IMAGE_SUFFIXES):
+            yield prefix + entry.name
+
+
+def hash_images(paths: Sequence[Path], *, decode: bool) -> tuple[list[ImageFile], dict[Path, str]]:
+    """The readable files, and the cause for each of the others. `decode` also finds damaged ones."""
+
+    def read(path: Path) -> ImageFile | str:
+        try:
+            if decode:
+                open_upright(path, at_least=1)
+            return ImageFile(path, file_digest(path))
+        except UnreadableImage as error:
+            return error.cause
+        except OSError as error:
+            return str(error.strerror)
+
+    results = list(track(map_ahead(read, paths, chunk=32), "Reading files", len(paths)))
+    unreadable = {path: cause for path, cause in zip(paths, results, strict=True) if isinstance(cause, str)}
+    return [result for result in results if isinstance(result, ImageFile)], unreadable
+
+
+def warn_unreadable(unreadable: Mapping[Path, str]) -> None:
+    if unreadable:
+        causes = name_some(f"{path} ({cause})" for path, cause in unreadable.items())
+        log.warning("Left out %d unreadable images: %s", len(unreadable), causes)

@@ -1,0 +1,82 @@
+"""The one path from an image file to pixels, for every stage."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, UnidentifiedImageError
+from pydantic import PositiveFloat
+
+from adaptctl.errors import InputError
+from adaptctl.records import Record
+from adaptctl.settings.schema import Interpolation, Side
+
+Pixels = NDArray[np.uint8]
+FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP")
+
+
+class UnreadableImage(InputError):
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(f"{path} cannot be read: {cause}. Restore or remove it.")
+        self.cause = cause
+
+
+class Preprocessing(Record):
+    """How a model wants its pixels. `mean`, `std` and `grey` are applied inside the model."""
+
+    size: Side
+    resize: Side
+    keep_aspect: bool
+    interpolation: Interpolation
+    mean: tuple[float, float, float]
+    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+    grey: bool = False
+    reduced_decoding: bool = True
+    """Let JPEG decode at a half, a quarter or an eighth of its size, while that is at least `resize`."""
+
+
+def open_upright(path: Path, at_least: int | None = None) -> Image.Image:
+    """Decode to 8-bit RGB, turned as EXIF says. `at_least` allows a JPEG to shrink down to that side."""
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            if at_least:
+                image.draft("RGB", (at_least, at_least))
+            ImageOps.exif_transpose(image, in_place=True)
+            return _to_rgb(image)
+    except UnidentifiedImageError as error:
+        raise UnreadableImage(path, f"empty, or not one of {', '.join(FORMATS)}") from error
+    except Exception as error:  # Pillow's decoders raise many types on damaged data
+        raise UnreadableImage(path, getattr(error, "strerror", None) or str(error)) from error
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        # Thermal frames use a narrow band of their range; Pillow's own conversion clips it to white.
+        values = np.nan_to_num(np.asarray(image, dtype=np.float32))
+        stretched = (values - values.min()) * (255 / (np.ptp(values) or 1))
+        image = Image.fromarray(stretched.round().astype(np.uint8))
+    elif image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def load_pixels(path: Path, preprocessing: Preprocessing, side: int | None = None) -> Pixels:
+    """The central `side` x `side` x 3 of the resized image; by default, what the model takes."""
+    resize, side = preprocessing.resize, side or preprocessing.size
+    image = open_upright(path, resize if preprocessing.reduced_decoding else None)
+    resampling = Image.Resampling[preprocessing.interpolation.upper()]
+    width = height = resize
+    if preprocessing.keep_aspect:
+        # Rounded as torchvision does, so that an imported model sees the pixels it was trained on.
+        width, height = (resize * length // min(image.size) for length in image.size)
+        if max(width, height) > 100 * resize:
+            raise UnreadableImage(path, "one side is over 100 times the other")
+    left, top = round((width - side) / 2), round((height - side) / 2)
+    return np.asarray(image.resize((width, height), resampling))[top : top + side, left : left + side]
+
+
+def try_load_pixels(path: Path, preprocessing: Preprocessing) -> Pixels | UnreadableImage:
+    try:
+        return load_pixels(path, preprocessing)
+    except UnreadableImage as error:
+        return error

@@ -1,0 +1,42 @@
+"""A site: images without labels."""
+
+import logging
+import random
+from pathlib import Path
+
+from adaptctl.data.files import ImageFile, find_images, hash_images
+from adaptctl.data.manifest import MANIFEST_FILE, Manifest
+from adaptctl.records import StoredRecord
+
+log = logging.getLogger(__name__)
+
+
+def list_images(images: Path) -> tuple[Path, list[str]]:
+    """The root and the relative paths of a folder's images, a prepared data set's, or a single file."""
+    if images.is_file():
+        return images.parent, [images.name]
+    if (images / MANIFEST_FILE).is_file():
+        manifest = Manifest.read(images / MANIFEST_FILE)
+        if len(manifest.roots) == 1:
+            return Path(manifest.roots[0]), sorted(sample.path for sample in manifest.samples)
+    return images, find_images(images)
+
+
+def read_site(root: Path, names: list[str], most: int, seed: int) -> tuple[list[ImageFile], dict[Path, str]]:
+    """At most `most` distinct images, and the unreadable files with their causes.
+
+    They are ordered by content, so that file and folder names, which often are labels, cannot leak.
+    """
+    if len(names) > most:
+        log.info("The site has %d images; adapting on a random %d (adapt.max_images).", len(names), most)
+        names = random.Random(seed).sample(names, most)
+    readable, unreadable = hash_images([root / name for name in names], decode=False)
+    by_content = {file.digest: file for file in readable}
+    return [by_content[digest] for digest in sorted(by_content)], unreadable
+
+
+class SiteRecord(StoredRecord):
+    """Where the images were that a model was adapted on."""
+
+    root: str
+    paths: list[str]

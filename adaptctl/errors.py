@@ -1,0 +1,33 @@
+"""Failures that the user can act on. The command line prints them without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class AdaptctlError(Exception):
+    exit_code: int
+
+
+class InputError(AdaptctlError):
+    """Bad input or usage. The message names the file or setting, and the fix."""
+
+    exit_code = 2
+
+
+class CheckFailed(AdaptctlError):
+    """The input was usable, but the result did not pass a check."""
+
+    exit_code = 1
+
+
+def name_some(names: Iterable[object], most: int = 5) -> str:
+    listed = [str(name) for name in names]
+    more = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
+    choices = sorted(known)
+    nearest = difflib.get_close_matches(name, choices, n=1)
+    guess = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    return InputError(f"Unknown {kind} '{name}'.{guess} Choose from: {name_some(choices, 30)}.")

@@ -1,0 +1,32 @@
+"""Temperature scaling."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+COLDEST, HOTTEST = 0.02, 50.0
+
+
+def fit_temperature(logits: Tensor, labels: Tensor) -> float:
+    """The temperature of least cross-entropy on held-out images; 1 if there are none.
+
+    As in Platt scaling, targets are smoothed by about one error, or a small split without any error
+    would make the model certain of everything.
+    """
+    if not len(labels):
+        return 1.0
+    targets = functional.one_hot(labels, logits.shape[1]).float()
+    targets = torch.lerp(targets, (logits.detach() - 1e4 * targets).softmax(dim=1), 1 / (len(labels) + 2))
+    # At the minimum, the expected logit under the model equals that under the targets.
+    return solve_temperature(lambda t: float((((logits / t).softmax(dim=1) - targets) * logits).sum()))
+
+
+def solve_temperature(excess: Callable[[float], float]) -> float:
+    """Where `excess`, which falls as the temperature rises, is zero."""
+    cold, hot = COLDEST, HOTTEST
+    for _ in range(20):
+        middle = (cold * hot) ** 0.5
+        cold, hot = (middle, hot) if excess(middle) > 0 else (cold, middle)
+    return (cold * hot) ** 0.5

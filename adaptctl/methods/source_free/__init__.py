@@ -1,0 +1,1 @@
+"""Methods that need only the model and the site's unlabelled images."""

@@ -1,0 +1,1 @@
+"""The classifier, its backbones and the model folder."""

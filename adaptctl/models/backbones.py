@@ -1,0 +1,107 @@
+"""Backbones by name. timm is imported only when one is built: a run on cached features never needs it."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from safetensors.torch import load_file
+from torch import nn
+
+from adaptctl.data.images import Preprocessing
+from adaptctl.errors import InputError, unknown_name
+from adaptctl.models.lenet import LENET, lenet
+from adaptctl.settings.schema import ModelSettings
+
+
+class Backbone(NamedTuple):
+    module: nn.Module
+    name: str
+    """With `options`, enough for `empty_backbone` to rebuild it with no network."""
+    options: dict[str, Any]
+    preprocessing: Preprocessing
+
+
+def empty_backbone(name: str, options: dict[str, Any]) -> nn.Module:
+    if name == LENET:
+        return lenet()
+    import timm
+
+    if not timm.is_model(name):
+        raise InputError(f"This timm ({timm.__version__}) has no backbone '{name}'. Upgrade timm.")
+    return timm.create_model(name, pretrained=False, checkpoint_path=None, num_classes=0, **options)
+
+
+def initial_backbone(settings: ModelSettings) -> Backbone:
+    """The backbone that training starts from."""
+    file = None if settings.weights in ("pretrained", "random") else Path(settings.weights).expanduser()
+    if file and not file.is_file():
+        raise InputError(f"model.weights: {file} is not a file. Give one, or 'pretrained' or 'random'.")
+    try:
+        return _lenet(settings, file) if settings.backbone == LENET else _timm_backbone(settings, file)
+    except InputError:
+        raise
+    except Exception as error:  # from the hub client, a file reader or the model's own constructor
+        raise InputError(
+            f"Cannot load the backbone '{settings.backbone}' with weights '{settings.weights}': "
+            f"{str(error).strip()[:300]}\nCheck the name. With no network, give a file: --set weights=FILE."
+        ) from error
+
+
+def _lenet(settings: ModelSettings, file: Path | None) -> Backbone:
+    if settings.weights == "pretrained":
+        raise InputError("lenet has no pretrained weights. Use --profile digits, or --set weights=random.")
+    module = lenet()
+    if file:
+        module.load_state_dict(load_file(file))
+    return Backbone(module, LENET, {}, _preprocessing(settings, (0.5,) * 3, (0.5,) * 3, grey=True))
+
+
+def _timm_backbone(settings: ModelSettings, file: Path | None) -> Backbone:
+    import timm
+    from timm.models._hub import load_model_config_from_hf, load_model_config_from_path
+
+    origin, name = timm.models.parse_model_name(settings.backbone)
+    options: dict[str, Any] = {}
+    if origin:
+        load_config = load_model_config_from_hf if origin == "hf-hub" else load_model_config_from_path
+        config, name, options = load_config(name)
+    elif timm.is_model(name):
+        registered = timm.models.get_pretrained_cfg(name)
+        config = registered.to_dict() if registered else {}
+    else:
+        raise unknown_name("backbone", name, [*timm.list_models(), LENET])
+    if config.get("fixed_input_size"):
+        options["img_size"] = settings.size
+    module = timm.create_model(
+        settings.backbone,
+        pretrained=settings.weights != "random",
+        pretrained_cfg_overlay={"file": str(file), "custom_load": file.suffix == ".npz"} if file else None,
+        **(options | {"num_classes": 0}),
+    )
+    options.pop("num_classes", None)
+    preprocessing = _preprocessing(settings, module.pretrained_cfg["mean"], module.pretrained_cfg["std"])
+    return Backbone(module, timm.models.split_model_name_tag(name)[0], options, preprocessing)
+
+
+def _preprocessing(settings: ModelSettings, mean: Any, std: Any, grey: bool = False) -> Preprocessing:
+    return Preprocessing(
+        size=settings.size,
+        resize=settings.resize or settings.size,
+        keep_aspect=settings.keep_aspect,
+        interpolation=settings.interpolation,
+        mean=mean,
+        std=std,
+        grey=grey,
+    )
+
+
+def blocks_of(backbone: nn.Module) -> list[list[nn.Parameter]]:
+    """The parameters block by block, from input to output. A final norm counts with the last block."""
+    if not hasattr(backbone, "group_matcher"):
+        return [parameters for child in backbone.children() if (parameters := list(child.parameters()))]
+    from timm.models import group_parameters
+
+    groups = group_parameters(backbone, backbone.group_matcher(coarse=False), return_values=True)  # type: ignore[operator]
+    blocks = [groups[index] for index in sorted(groups)]
+    if len(blocks) > 1 and all(parameter.ndim == 1 for parameter in blocks[-1]):
+        blocks[-2:] = [blocks[-2] + blocks[-1]]
+    return blocks

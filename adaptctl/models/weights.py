@@ -1,0 +1,91 @@
+"""A classifier at rest. Modules are built from it on demand, the trunk only where pixels are needed."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from adaptctl.data.images import Preprocessing
+from adaptctl.errors import InputError
+from adaptctl.models.backbones import empty_backbone, initial_backbone
+from adaptctl.models.classifier import Classifier, Trunk
+from adaptctl.records import digest_of
+from adaptctl.runtime.description import Architecture
+from adaptctl.settings.schema import ModelSettings
+
+TRUNK = "trunk."
+
+
+@dataclass(frozen=True)
+class Weights:
+    architecture: Architecture
+    preprocessing: Preprocessing
+    classes: int
+    tensors: dict[str, Tensor]
+
+    def trunk(self) -> Trunk:
+        backbone = empty_backbone(self.architecture.backbone, self.architecture.backbone_options)
+        trunk = Trunk(backbone, self.preprocessing)
+        _load(trunk, {k.removeprefix(TRUNK): v for k, v in self.tensors.items() if k.startswith(TRUNK)})
+        return trunk.eval()
+
+    def classifier(self, *, takes_pixels: bool) -> Classifier:
+        # Building draws random numbers, which must not depend on whether the cache spared us a trunk.
+        with torch.random.fork_rng(devices=[]):
+            classifier = Classifier(self.architecture, self.classes, None)
+            _load(classifier, {k: v for k, v in self.tensors.items() if not k.startswith(TRUNK)})
+            if takes_pixels:
+                classifier.trunk = self.trunk()
+        return classifier.eval()
+
+    def updated(self, classifier: Classifier) -> Self:
+        """These weights, with whatever `classifier` holds taken from it."""
+        return replace(self, tensors=self.tensors | _tensors_of(classifier))
+
+    @cached_property
+    def trunk_digest(self) -> str:
+        """Equal for any two models that turn an image file into the same features."""
+        values = hashlib.sha256()
+        for name in sorted(self.tensors):
+            if name.startswith(TRUNK):
+                values.update(self.tensors[name].numpy())
+        backbone = (self.architecture.backbone, self.architecture.backbone_options)
+        return digest_of(values.hexdigest(), backbone, self.preprocessing.model_dump())
+
+
+def initial_weights(settings: ModelSettings, classes: int, seed: int) -> Weights:
+    torch.manual_seed(seed)
+    backbone = initial_backbone(settings)
+    trunk = Trunk(backbone.module, backbone.preprocessing).eval()
+    try:
+        with torch.no_grad():
+            width = trunk(torch.zeros(1, settings.size, settings.size, 3, dtype=torch.uint8)).shape[1]
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"{settings.backbone} cannot take model.size {settings.size}: {error}") from error
+    architecture = Architecture(
+        backbone=backbone.name,
+        backbone_options=backbone.options,
+        feature_width=width,
+        neck=settings.neck,
+        neck_width=settings.bottleneck_width if settings.neck == "bottleneck" else width,
+        dropout=settings.dropout,
+    )
+    classifier = Classifier(architecture, classes, trunk)
+    return Weights(architecture, backbone.preprocessing, classes, _tensors_of(classifier))
+
+
+def _tensors_of(module: torch.nn.Module) -> dict[str, Tensor]:
+    state = module.state_dict().items()
+    return {name: value.to("cpu", memory_format=torch.contiguous_format, copy=True) for name, value in state}
+
+
+def _load(module: torch.nn.Module, tensors: dict[str, Tensor]) -> None:
+    try:
+        module.load_state_dict(tensors)
+    except RuntimeError as error:
+        raise InputError(
+            f"The model's weights do not fit its model.json: {str(error)[:300]}\nCopy the folder again."
+        ) from error

@@ -1,0 +1,126 @@
+"""Results appear whole or not at all: work happens in `OUT.partial`, and a rename publishes it."""
+
+import os
+import shutil
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from adaptctl.errors import InputError, name_some
+
+JOB_FILE = "adaptctl-job"
+# What file managers leave in any folder that they show.
+DESKTOP_FILES = {".DS_Store", "Thumbs.db", "desktop.ini"}
+
+
+@dataclass(frozen=True)
+class Workspace:
+    result: Path
+    """The file or folder to write; it becomes OUT."""
+    checkpoints: Path
+    """Kept after a failure, for the same command to resume from."""
+
+
+@dataclass(frozen=True)
+class Output:
+    """A place for one result. Making it checks the place, so that a refusal comes before any work."""
+
+    path: Path
+    force: bool = False
+    inputs: Sequence[Path] = ()
+    folder_entries: Collection[str] | None = None
+    """For a folder, every name that adaptctl may write in it, the one it always writes first."""
+
+    def __post_init__(self) -> None:
+        self._check_apart_from_inputs()
+        self._check_replaceable()
+
+    def _check_apart_from_inputs(self) -> None:
+        target = self.path.resolve()
+        for source in self.inputs:
+            inside_input = self.folder_entries is not None and target.is_relative_to(source.resolve())
+            if inside_input or source.resolve().is_relative_to(target):
+                raise InputError(f"--out {self.path} overlaps the input {source}. Choose a place outside it.")
+
+    def _check_replaceable(self) -> None:
+        if not self.path.exists():
+            return
+        if self.path.is_dir() != (self.folder_entries is not None):
+            kind = "folder" if self.path.is_dir() else "file"
+            raise InputError(f"{self.path} already exists, as a {kind}. Choose another --out.")
+        if self.folder_entries is not None:
+            found = {entry.name for entry in self.path.iterdir()}
+            if not found:
+                return
+            ours = set(self.folder_entries) if next(iter(self.folder_entries)) in found else set()
+            if foreign := sorted(found - ours - DESKTOP_FILES):
+                raise InputError(
+                    f"{self.path} holds {name_some(foreign)}, which this command did not write and --force "
+                    "never replaces. Move that away, or choose another --out."
+                )
+        if not self.force:
+            raise InputError(f"{self.path} already exists. Choose another --out, or replace it with --force.")
+
+    @contextmanager
+    def staged(self, job: str = "") -> Iterator[Workspace]:
+        """Lend a workspace, and publish its result. Checkpoints are handed back only to the same `job`."""
+        target = self.path.resolve()
+        partial = target.with_name(f"{target.name}.partial")
+        if partial.exists() and any(partial.iterdir()) and not (partial / JOB_FILE).exists():
+            raise InputError(f"{partial} is in the way, and adaptctl did not write it. Move it away.")
+        partial.mkdir(parents=True, exist_ok=True)
+        (partial / JOB_FILE).touch()
+        lock = FileLock(partial / "lock", timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"Another run is writing {self.path}. Wait, or choose another --out.") from None
+        work = Workspace(partial / "result", partial / "checkpoints")
+        published = False
+        try:
+            self._claim(partial, work, job)
+            yield work
+            self._check_replaceable()
+            if target.is_dir():
+                target.rename(partial / "replaced")
+            work.result.replace(target)
+            published = True
+        finally:
+            lock.release()
+            if published or not _has_checkpoint(work):
+                shutil.rmtree(partial)
+
+    def _claim(self, partial: Path, work: Workspace, job: str) -> None:
+        if (partial / JOB_FILE).read_text() != job:
+            if _has_checkpoint(work) and not self.force:
+                raise InputError(
+                    f"{partial} holds unfinished work with other settings or data. Repeat that command to "
+                    "resume it, or add --force to start afresh."
+                )
+            shutil.rmtree(work.checkpoints, ignore_errors=True)
+            (partial / JOB_FILE).write_text(job)
+        for stale in (work.result, partial / "replaced"):
+            shutil.rmtree(stale, ignore_errors=True)
+        work.checkpoints.mkdir(exist_ok=True)
+        if self.folder_entries is not None:
+            work.result.mkdir()
+
+
+def _has_checkpoint(work: Workspace) -> bool:
+    return any(work.checkpoints.glob("*.safetensors"))
+
+
+@contextmanager
+def replacing(file: Path) -> Iterator[Path]:
+    """Yield a path to write, which then takes the place of `file` in one step."""
+    draft = file.with_name(f"{file.name}.{os.getpid()}.draft")
+    try:
+        yield draft
+        with draft.open("r+b") as written:
+            os.fsync(written.fileno())
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)

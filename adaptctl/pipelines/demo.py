@@ -1,0 +1,67 @@
+"""The whole flow on bundled digits."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from adaptctl.data.demo_digits import write_demo_images
+from adaptctl.outputs import Output
+from adaptctl.pipelines.adapt import adapt
+from adaptctl.pipelines.export import export_onnx
+from adaptctl.pipelines.predict import predict
+from adaptctl.pipelines.recording import check_seed
+from adaptctl.pipelines.train import train
+from adaptctl.pipelines.validate import validate
+from adaptctl.records import StrPath
+from adaptctl.training.devices import choose_compute
+
+COMMANDS_FILE = "commands.sh"
+RESULTS = ("source-model", "site-model", "site.onnx", "predictions.csv")
+ENTRIES = (COMMANDS_FILE, "source-images", "site-images", *RESULTS, *(f"{name}.partial" for name in RESULTS))
+COMMANDS = """\
+# What the demo ran. In this folder, `sh commands.sh` runs it again.
+set -e
+adaptctl train source-images --out source-model --profile digits --seed {seed} --force
+adaptctl adapt source-model site-images --out site-model --seed {seed} --force
+adaptctl export site-model --out site.onnx --force
+adaptctl predict site.onnx site-images --out predictions.csv --force
+# Only these two read the site's labels.
+adaptctl validate source-model site-images
+adaptctl validate site.onnx site-images
+"""
+
+
+@dataclass(frozen=True)
+class DemoResult:
+    accuracy_before: float
+    accuracy_after: float
+    verdict: str
+    onnx: Path
+    predictions: Path
+    commands: Path
+
+
+def demo(
+    directory: StrPath = "adaptctl-demo", *, seed: int = 0, device: str = "auto", force: bool = False
+) -> DemoResult:
+    """Train, adapt, export, predict and score in `directory`, with no download."""
+    folder = Path(directory)
+    source_images, site_images = folder / "source-images", folder / "site-images"
+    source_model, site_model, onnx_file, predictions = (folder / name for name in RESULTS)
+    check_seed(seed)
+    choose_compute(device, "auto")
+    # Models record where their images are, so the demo works in place; each stage is staged on its own.
+    Output(folder, force or not predictions.exists(), folder_entries=ENTRIES)
+    predictions.unlink(missing_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / COMMANDS_FILE).write_text(COMMANDS.format(seed=seed))
+    write_demo_images(source_images, site_images)
+
+    train(source_images, source_model, profile="digits", seed=seed, device=device, force=True)
+    adapted = adapt(source_model, site_images, site_model, seed=seed, device=device, force=True)
+    export_onnx(site_model, onnx_file, force=True)
+    before = validate(source_model, site_images, device=device)
+    after = validate(onnx_file, site_images, device=device)
+    predict(onnx_file, site_images, predictions, device=device)
+    return DemoResult(
+        before.accuracy, after.accuracy, adapted.verdict, onnx_file, predictions, folder / COMMANDS_FILE
+    )

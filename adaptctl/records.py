@@ -1,0 +1,67 @@
+"""Immutable typed records, and the versioned JSON in which they are stored."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from adaptctl.errors import InputError
+
+StrPath = str | os.PathLike[str]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    def replace(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
+    def to_json(self) -> str:
+        # Not model_dump_json, which rejects file names that are not valid Unicode.
+        return json.dumps(self.model_dump(), default=str)
+
+
+class StoredRecord(Record):
+    """A record that users keep. The default of `format_version` is the newest that can be read."""
+
+    format_version: int = 1
+
+    @classmethod
+    def from_json(cls, text: str | bytes, origin: StrPath) -> Self:
+        try:
+            fields = json.loads(text)
+            version, newest = fields["format_version"], cls.model_fields["format_version"].default
+            if version > newest:
+                raise InputError(
+                    f"{origin} has format version {version}, and this adaptctl reads up to {newest}. "
+                    "Upgrade adaptctl."
+                )
+            return cls.model_validate(fields)
+        except (ValueError, KeyError, TypeError) as error:
+            cause = first_problem(error) if isinstance(error, ValidationError) else repr(error)
+            raise InputError(f"{origin} is damaged ({cause}). Copy it again, or make it anew.") from error
+
+    @classmethod
+    def read(cls, file: Path) -> Self:
+        return cls.from_json(file.read_bytes(), file)
+
+    def write(self, file: Path) -> None:
+        file.write_text(self.to_json(), encoding="utf-8")
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    return f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+
+
+def digest_of(*parts: object) -> str:
+    """A stable hash of JSON-like values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def file_digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""Inference with onnxruntime. Nothing here imports torch or MLflow."""

@@ -1,0 +1,32 @@
+"""Tables that users open in spreadsheets and scripts."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+Row = Mapping[str, object]
+# Spreadsheets run a cell that starts with one of these as a formula. A plain number is harmless.
+FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?\Z)\s*[=+\-@]")
+
+
+def write_csv(file: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
+    with file.open("w", newline="", encoding="utf-8", errors="backslashreplace") as stream:
+        writer = csv.writer(stream, lineterminator="\n")
+        writer.writerow(columns)
+        writer.writerows([_as_text(column, row[column]) for column in columns] for row in rows)
+
+
+def _as_text(column: str, value: object) -> object:
+    if isinstance(value, str) and FORMULA.match(value):
+        return ("./" if column == "path" else "'") + value  # "./" leaves a path usable
+    return value
+
+
+def write_jsonl(file: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
+    with file.open("w", encoding="utf-8") as stream:
+        stream.writelines(json.dumps({column: row[column] for column in columns}) + "\n" for row in rows)
+
+
+WRITERS = {".csv": write_csv, ".jsonl": write_jsonl}

@@ -1,0 +1,14 @@
+"""Each adaptation method's own settings. They stand apart so that checking a profile needs no torch."""
+
+from pydantic import NonNegativeFloat, NonNegativeInt
+
+from adaptctl.records import Record
+
+
+class ShotSettings(Record):
+    pseudo_label_weight: NonNegativeFloat = 0.3
+    """The paper's beta."""
+    diversity_weight: NonNegativeFloat = 1.0
+    """Of the term that asks for equal class shares."""
+    min_cluster: NonNegativeInt = 0
+    """A class has a centroid only while more images than this carry its label."""

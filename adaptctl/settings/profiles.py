@@ -1,0 +1,111 @@
+"""From a profile and `--set` overrides to checked settings."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from importlib.resources import files
+from importlib.resources.abc import Traversable
+from pathlib import Path
+
+import yaml
+from pydantic import ValidationError
+
+from adaptctl.errors import InputError, unknown_name
+from adaptctl.records import StrPath, first_problem
+from adaptctl.settings.schema import Settings
+
+Overrides = Mapping[str, object]
+MAX_PROFILE_BYTES = 100_000
+SOURCE_SECTIONS = ("data", "model", "train")
+
+
+def shipped_profiles() -> dict[str, Traversable]:
+    found = files("adaptctl.profiles").iterdir()
+    return {file.name.removesuffix(".yaml"): file for file in found if file.name.endswith(".yaml")}
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:
+    """Values stay text, which each setting's own type then converts."""
+    overrides: dict[str, object] = {}
+    for assignment in assignments:
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise InputError(f"--set {assignment} has no value. Write it as --set key=value.")
+        overrides[key] = None if value == "null" else value
+    return overrides
+
+
+def load_settings(profile: StrPath | None, overrides: Overrides | None, stage: str = "train") -> Settings:
+    """`stage` is the section that a bare key such as `epochs` means."""
+    return _override(_read_profile(profile or "default"), overrides or {}, stage)
+
+
+def adaptation_settings(
+    inherited: Settings, profile: StrPath | None, overrides: Overrides | None
+) -> Settings:
+    """A model brings its recipe along. A profile replaces only the parts that concern adaptation."""
+    fixed = {section: getattr(inherited, section) for section in SOURCE_SECTIONS}
+    base = _read_profile(profile).replace(**fixed) if profile else inherited
+    return _override(base, overrides or {}, "adapt", fixed)
+
+
+def flatten(tree: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _read_profile(profile: StrPath) -> Settings:
+    shipped = shipped_profiles()
+    file = shipped.get(str(profile), Path(profile))
+    if not file.is_file():
+        raise unknown_name("profile or file", str(profile), shipped)
+    with file.open("rb") as stream:
+        text = stream.read(MAX_PROFILE_BYTES + 1)
+    if len(text) > MAX_PROFILE_BYTES:
+        raise InputError(f"The profile {profile} is over {MAX_PROFILE_BYTES:,} bytes. Is it the right file?")
+    try:
+        tree = yaml.safe_load(text) or {}
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"The profile {profile} is not valid YAML: {error}") from error
+    if not isinstance(tree, dict):
+        raise InputError(f"The profile {profile} must map sections, such as 'train:', to their settings.")
+    return _checked(tree, f"the profile {profile}")
+
+
+def _override(base: Settings, overrides: Overrides, stage: str, fixed: Collection[str] = ()) -> Settings:
+    tree = base.model_dump()
+    known = dict(flatten(tree))
+    for key, value in overrides.items():
+        spellings = (key, f"{stage}.{key}", f"model.{key}", f"data.{key}")
+        full_key = next((spelling for spelling in spellings if spelling in known), None)
+        if full_key is None:
+            raise _unknown_setting(key.split("."), tree, stage)
+        *sections, name = full_key.split(".")
+        if sections[0] in fixed:
+            raise InputError(f"{full_key} was fixed when the model was made. Give it to `train` instead.")
+        section = tree
+        for section_name in sections:
+            section = section[section_name]
+        section[name] = value
+    return _checked(tree, "--set")
+
+
+def _unknown_setting(key: list[str], tree: Mapping[str, object], stage: str) -> InputError:
+    section = key[0] if key[0] in tree else stage
+    nearby = [name for name, _ in flatten(tree) if name.startswith((f"{section}.", "model."))]
+    return unknown_name("setting", ".".join(key), nearby)
+
+
+def _checked(tree: Mapping[str, object], origin: str) -> Settings:
+    try:
+        settings = Settings.model_validate(tree)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        if problem["type"] == "extra_forbidden":
+            unknown = _unknown_setting(list(map(str, problem["loc"])), Settings().model_dump(), "train")
+            raise InputError(f"In {origin}: {unknown}") from error
+        raise InputError(f"Bad value in {origin}. {first_problem(error)}.") from error
+    if settings.model.resize is not None and settings.model.resize < settings.model.size:
+        raise InputError(f"Bad value in {origin}. model.resize must be at least model.size, or null.")
+    return settings

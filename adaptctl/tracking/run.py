@@ -1,0 +1,112 @@
+"""A stage's MLflow run.
+
+MLflow lives in a child process. Its slow import then overlaps the work, a run is closed even if this
+process is killed, and a store that fails costs the record, never the result.
+"""
+
+import atexit
+import functools
+import importlib.util
+import json
+import logging
+import os
+import subprocess
+import sys
+import threading
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_data_path
+
+log = logging.getLogger(__name__)
+
+
+class _Worker:
+    """The child process, shared by all runs of this process. See `worker.py` for its side."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._lock = threading.Lock()
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "adaptctl.tracking.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env={**os.environ, **environment},
+            text=True,
+            start_new_session=True,  # it must outlive a Ctrl-C, to close the run
+        )
+        atexit.register(self._process.communicate)
+
+    def send(self, *, answered: bool = False, **message: object) -> dict[str, Any]:
+        requests, answers = self._process.stdin, self._process.stdout
+        assert requests and answers
+        with self._lock:
+            try:
+                print(json.dumps({"answered": answered, **message}), file=requests, flush=True)
+                return json.loads(answers.readline()) if answered else {}
+            except (OSError, ValueError):
+                return {"error": "the tracking process ended"}
+
+
+@functools.cache
+def _worker(environment: tuple[tuple[str, str], ...]) -> _Worker:
+    return _Worker(dict(environment))
+
+
+class Run:
+    """Calls return at once, except `id` and `artifacts`. Without MLflow installed, they do nothing."""
+
+    def __init__(self) -> None:
+        self._key = uuid.uuid4().hex
+        self._warned = False
+        self._worker = None
+        if importlib.util.find_spec("mlflow"):
+            environment = {name: value for name, value in os.environ.items() if name.startswith("MLFLOW_")}
+            home = Path(os.environ.get("ADAPTCTL_HOME") or user_data_path("adaptctl")).resolve()
+            self._worker = _worker((*sorted(environment.items()), ("ADAPTCTL_HOME", str(home))))
+
+    def _send(self, action: str, *, answered: bool = False, **arguments: object) -> dict[str, Any]:
+        if self._worker is None:
+            return {}
+        answer = self._worker.send(answered=answered, run=self._key, action=action, arguments=arguments)
+        if answer.get("error") and not self._warned:
+            self._warned = True
+            log.warning("MLflow tracking failed, and the work goes on without it: %s", answer["error"])
+        return answer
+
+    @property
+    def id(self) -> str | None:
+        return self._send("wait", answered=True).get("run_id")
+
+    def params(self, params: Mapping[str, object]) -> None:
+        self._send("record", params={key: str(value) for key, value in params.items()})
+
+    def tags(self, **tags: object) -> None:
+        self._send("record", tags={key: str(value) for key, value in tags.items() if value is not None})
+
+    def metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
+        self._send("record", metrics=dict(metrics), step=step, timestamp=int(time.time() * 1000))
+
+    def artifacts(self, *files: Path) -> None:
+        self._send("upload", answered=True, files=[str(file.resolve()) for file in files])
+
+
+@contextmanager
+def tracked(stage: str, name: str, model_run_id: str | None = None) -> Iterator[Run]:
+    """`model_run_id` is the run that made the model which this stage takes."""
+    run = Run()
+    run._send("start", name=f"{stage} {name}", parent=model_run_id)
+    run.tags(stage=stage, model_run_id=model_run_id)
+    status = "FAILED"
+    try:
+        yield run
+        status = "FINISHED"
+    except KeyboardInterrupt:
+        status = "KILLED"
+        raise
+    finally:
+        run._send("end", answered=True, status=status)

@@ -1,0 +1,104 @@
+"""The process that talks to MLflow. It takes JSON lines on stdin, and answers those that ask on stdout."""
+
+import json
+import os
+import queue
+import re
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+# An outage should cost seconds; MLflow's own defaults retry for minutes.
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
+
+
+class RecordedRun:
+    def __init__(self) -> None:
+        self.run_id: str | None = None
+        self.error: str | None = None
+
+    def start(self, name: str, parent: str | None) -> None:
+        from mlflow import MlflowClient
+        from mlflow.exceptions import MlflowException
+
+        home = Path(os.environ["ADAPTCTL_HOME"])
+        home.mkdir(parents=True, exist_ok=True)
+        address = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{home / 'mlflow.db'}"
+        # A server chooses its own place for artefacts; a database would put them in the current folder.
+        artifacts = (home / "artifacts").as_uri() if address.startswith("sqlite:") else None
+        title = os.environ.get("MLFLOW_EXPERIMENT_NAME", "adaptctl")
+        with FileLock(home / "mlflow.lock"):  # parallel runs race to create the store
+            self.client = MlflowClient(address)
+            experiment = self.client.get_experiment_by_name(title)
+            experiment_id = (
+                experiment.experiment_id if experiment else self.client.create_experiment(title, artifacts)
+            )
+        tags = {}
+        with suppress(MlflowException):  # the model may come from another store
+            if parent and self.client.get_run(parent).info.experiment_id == experiment_id:
+                tags["mlflow.parentRunId"] = parent
+        self.run_id = self.client.create_run(experiment_id, run_name=name, tags=tags).info.run_id
+
+    def record(self, step: int = 0, timestamp: int = 0, **kinds: dict[str, Any]) -> None:
+        from mlflow.entities import Metric, Param, RunTag
+
+        self.client.log_batch(
+            str(self.run_id),
+            metrics=[Metric(key, value, timestamp, step) for key, value in kinds.get("metrics", {}).items()],
+            params=[Param(key, value) for key, value in kinds.get("params", {}).items()],
+            tags=[RunTag(key, value) for key, value in kinds.get("tags", {}).items()],
+        )
+
+    def upload(self, files: list[str]) -> None:
+        for file in files:
+            self.client.log_artifact(str(self.run_id), file)
+
+    def end(self, status: str) -> None:
+        if self.run_id:
+            self.client.set_terminated(self.run_id, status)
+
+    def wait(self) -> None:
+        """Its answer shows that everything sent before it is done."""
+
+    def perform(self, action: str, arguments: dict[str, Any]) -> None:
+        if self.error and action != "end":
+            return
+        try:
+            getattr(self, action)(**arguments)
+        except Exception as error:  # each kind of store has its own exceptions
+            self.error = self.error or re.sub(r"://[^/\s]*@", "://***@", str(error))[:300]
+
+
+def serve() -> None:
+    answers, sys.stdout = sys.stdout, sys.stderr  # MLflow prints links to its runs
+    requests: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+
+    def read_requests() -> None:
+        # On its own thread, so that a slow store never fills the pipe and blocks training.
+        for line in sys.stdin:
+            if line.endswith("\n"):
+                requests.put(line)
+        requests.put(None)
+
+    threading.Thread(target=read_requests, daemon=True).start()
+    runs: dict[str, RecordedRun] = {}
+    for request in map(json.loads, iter(requests.get, None)):
+        run = runs.setdefault(request["run"], RecordedRun())
+        run.perform(request["action"], request["arguments"])
+        if request["action"] == "end":
+            del runs[request["run"]]
+        if request["answered"]:
+            with suppress(BrokenPipeError):
+                print(json.dumps({"run_id": run.run_id, "error": run.error}), file=answers, flush=True)
+    for run in runs.values():
+        run.perform("end", {"status": "KILLED"})
+    os._exit(0)  # everything is committed, and the parent is waiting: skip MLflow's slow teardown
+
+
+if __name__ == "__main__":
+    serve()

@@ -1,0 +1,49 @@
+"""Where torch runs, and in what precision."""
+
+import re
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+import torch
+
+from adaptctl.errors import InputError
+from adaptctl.hardware import keep_freed_memory
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Compute:
+    device: torch.device
+    precision: str
+
+    def autocast(self) -> AbstractContextManager[object]:
+        half = self.precision != "fp32"
+        return torch.autocast(self.device.type, DTYPES[self.precision] if half else None, enabled=half)
+
+
+def choose_compute(device: str, precision: str) -> Compute:
+    keep_freed_memory()
+    chosen = _choose_device(device)
+    return Compute(chosen, _fastest_precision(chosen) if precision == "auto" else precision)
+
+
+def _choose_device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if not re.fullmatch(r"cpu|mps|cuda(:(0|[1-9]\d?))?", name):
+        raise InputError(f"Unknown --device '{name}'. Use auto, cpu, cuda, cuda:N or mps.")
+    device = torch.device(name)
+    counts = {"cpu": lambda: 1, "cuda": torch.cuda.device_count, "mps": torch.mps.device_count}
+    if (device.index or 0) >= counts[device.type]():
+        raise InputError(f"torch finds no --device {name} here. Check the driver, or use --device cpu.")
+    return device
+
+
+def _fastest_precision(device: torch.device) -> str:
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    # A CPU without these instructions emulates bf16, many times slower than fp32.
+    capabilities = torch.cpu.get_capabilities()
+    native = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
+    return "bf16" if device.type == "cpu" and native else "fp32"

@@ -1,0 +1,89 @@
+"""The trunk's one pass over a set of images, through the cache."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from adaptctl.data.cache import Cache
+from adaptctl.data.files import ImageFile
+from adaptctl.data.images import UnreadableImage, try_load_pixels
+from adaptctl.hardware import chunked, map_ahead
+from adaptctl.models.weights import Weights
+from adaptctl.progress import track
+from adaptctl.records import digest_of
+from adaptctl.runtime.classifier import FEATURES
+from adaptctl.runtime.session import ImageSession, Vector
+from adaptctl.training.devices import Compute
+from adaptctl.training.inputs import evaluation_batch_size
+
+# Raise it with any change to decoding, resizing or quantising that alters features.
+PIPELINE_VERSION = 1
+SAVE_EVERY = 256
+
+
+class Features(NamedTuple):
+    files: list[ImageFile]
+    """Those that could be read."""
+    values: Tensor
+    unreadable: dict[Path, UnreadableImage]
+
+    def of_every_file(self) -> Tensor:
+        for error in self.unreadable.values():
+            raise error
+        return self.values
+
+
+def trunk_features(weights: Weights, files: Sequence[ImageFile], compute: Compute, *, int8: bool) -> Features:
+    """`int8` counts only on a CPU."""
+    int8 = int8 and compute.device.type == "cpu"
+    trunk_key = digest_of(PIPELINE_VERSION, weights.trunk_digest, "int8" if int8 else compute.precision)[:32]
+    cache = Cache()
+    keys = [trunk_key + file.digest for file in files]
+    known = cache.get(keys)
+    missing = {key: file.path for key, file in zip(keys, files, strict=True) if key not in known}
+    errors: dict[str, UnreadableImage] = {}
+    if missing:
+        paths = list(missing.values())
+        results = _in_int8(weights, paths, cache, trunk_key) if int8 else _in_torch(weights, paths, compute)
+        tracked = track(zip(missing, results, strict=True), "Computing features", len(paths))
+        for chunk in chunked(tracked, SAVE_EVERY):  # saved as we go, so that an interrupted pass resumes
+            errors |= {key: result for key, result in chunk if isinstance(result, UnreadableImage)}
+            fresh = {key: result.tobytes() for key, result in chunk if isinstance(result, np.ndarray)}
+            cache.put(fresh)
+            known |= fresh
+    joined = bytearray().join(known[key] for key in keys if key in known)
+    values = np.frombuffer(joined, np.float32).reshape(-1, weights.architecture.feature_width)
+    return Features(
+        [file for key, file in zip(keys, files, strict=True) if key in known],
+        torch.from_numpy(values),
+        {file.path: errors[key] for key, file in zip(keys, files, strict=True) if key in errors},
+    )
+
+
+def _in_int8(
+    weights: Weights, paths: list[Path], cache: Cache, key: str
+) -> Iterator[Vector | UnreadableImage]:
+    graph = cache.get([key]).get(key)
+    if graph is None:
+        from adaptctl.export.graph import trace, with_int8_products
+
+        graph = with_int8_products(trace(weights.trunk(), weights.preprocessing.size, [FEATURES]))
+        cache.put({key: graph})
+    # One image a run: activations are scaled by their range, so in a batch images would affect each other.
+    return ImageSession(graph, "cpu").run_files(FEATURES, paths, weights.preprocessing, batch_size=1)
+
+
+def _in_torch(weights: Weights, paths: list[Path], compute: Compute) -> Iterator[Vector | UnreadableImage]:
+    trunk = weights.trunk().to(compute.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    decoded = map_ahead(lambda path: try_load_pixels(path, weights.preprocessing), paths, chunk=8)
+    for loaded in chunked(decoded, evaluation_batch_size(weights.preprocessing)):
+        vectors: Iterator[Vector] = iter(())
+        if readable := [pixels for pixels in loaded if isinstance(pixels, np.ndarray)]:
+            with torch.inference_mode(), compute.autocast():
+                batch = torch.from_numpy(np.stack(readable)).to(compute.device)
+                vectors = iter(trunk(batch).float().cpu().numpy())
+        yield from (item if isinstance(item, UnreadableImage) else next(vectors) for item in loaded)

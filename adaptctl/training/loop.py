@@ -1,0 +1,109 @@
+"""The one training loop."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from adaptctl.errors import CheckFailed, InputError
+from adaptctl.progress import track
+from adaptctl.settings.schema import LoopSettings
+from adaptctl.training.checkpoints import TrainingState, deferred_interrupts
+from adaptctl.training.devices import Compute
+from adaptctl.training.inputs import BatchStream
+from adaptctl.training.objective import Objective
+from adaptctl.training.optimizers import SCHEDULES, make_optimizer, set_learning_rates
+
+RECORDS_PER_RUN = 20
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Trainer:
+    compute: Compute
+    seed: int
+    checkpoints: Path
+    record: Callable[[Mapping[str, float], int], None]
+    """Takes metrics and their step."""
+
+    def fit(self, objective: Objective, settings: LoopSettings, name: str) -> None:
+        """Train, resuming from the checkpoint called `name` if there is one. Ends in inference mode."""
+        torch.manual_seed(self.seed)
+        device = self.compute.device
+        objective.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        stream = BatchStream(objective.inputs, settings.batch_size, self.seed, device)
+        steps = max(settings.min_steps, math.ceil(settings.epochs * stream.per_epoch / settings.accumulate))
+        scaler = torch.amp.GradScaler(device.type, enabled=self.compute.precision == "fp16")
+        state = TrainingState(objective, make_optimizer(objective, settings), scaler, device)
+        checkpoint = self.checkpoints / f"{name}.safetensors"
+        if checkpoint.exists():
+            state.load(checkpoint)
+            log.info("Resuming %s at step %d of %d.", name, state.step, steps)
+            for step, metrics in state.history:
+                self.record(metrics, step)
+        try:
+            self._run(state, objective, stream, settings, steps, checkpoint)
+        except torch.OutOfMemoryError as error:
+            raise InputError(
+                f"{device} ran out of memory. Use --set batch_size={max(2, settings.batch_size // 2)} "
+                f"--set accumulate={settings.accumulate * 2}."
+            ) from error
+        objective.eval()
+
+    def _run(
+        self,
+        state: TrainingState,
+        objective: Objective,
+        stream: BatchStream,
+        settings: LoopSettings,
+        steps: int,
+        checkpoint: Path,
+    ) -> None:
+        saved_at = time.monotonic()
+        record_every = math.ceil(steps / RECORDS_PER_RUN)
+        remaining = range(state.step + 1, steps + 1)
+        with deferred_interrupts() as interrupted:
+            for step in track(remaining, f"Training {checkpoint.stem}", len(remaining), "steps"):
+                set_learning_rates(state.optimizer, settings, (step - 1) / steps)
+                losses = self._step(state, objective, stream, settings.accumulate, steps)
+                metrics = objective.end_step(step, steps)
+                if step % record_every == 0 or step == steps:
+                    rate = settings.lr * SCHEDULES[settings.schedule]((step - 1) / steps)
+                    metrics |= {f"loss/{name}": value for name, value in losses.items()} | {"lr": rate}
+                if metrics:
+                    state.history.append((step, metrics))
+                    self.record(metrics, step)
+                if interrupted() or time.monotonic() - saved_at >= settings.checkpoint_seconds:
+                    state.save(checkpoint)
+                    saved_at = time.monotonic()
+                if interrupted():
+                    break
+
+    def _step(
+        self, state: TrainingState, objective: Objective, stream: BatchStream, accumulate: int, steps: int
+    ) -> dict[str, float]:
+        means: dict[str, float] = {}
+        for number in range(state.step * accumulate, (state.step + 1) * accumulate):
+            if number % stream.per_epoch == 0:
+                objective.start_epoch(number // stream.per_epoch)
+            with self.compute.autocast():
+                losses = objective.losses(stream[number], state.step / steps)
+            terms = torch.stack(list(losses.values()))
+            state.scaler.scale(terms.sum() / accumulate).backward()
+            for name, value in zip(losses, terms.tolist(), strict=True):
+                if not math.isfinite(value):
+                    raise CheckFailed(
+                        f"The {name} loss became {value} at step {state.step + 1}, so no model was written. "
+                        "Lower lr and trunk_lr with --set."
+                    )
+                means[name] = means.get(name, 0.0) + value / accumulate
+        state.scaler.step(state.optimizer)
+        state.scaler.update()
+        state.optimizer.zero_grad()
+        state.step += 1
+        return means
