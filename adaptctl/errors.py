@@ -30,4 +30,4 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     choices = sorted(known)
     nearest = difflib.get_close_matches(name, choices, n=1)
     guess = f" Did you mean '{nearest[0]}'?" if nearest else ""
-    return InputError(f"Unknown {kind} '{name}'.{guess} Choose from: {name_some(choices, 30)}.")
+    return InputError(f"Unknown {kind} '{name}'.{guess} Choose from: {name_some(choices, 40)}.")

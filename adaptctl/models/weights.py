@@ -51,7 +51,7 @@ class Weights:
         values = hashlib.sha256()
         for name in sorted(self.tensors):
             if name.startswith(TRUNK):
-                values.update(self.tensors[name].numpy())
+                values.update(self.tensors[name].numpy().data)
         backbone = (self.architecture.backbone, self.architecture.backbone_options)
         return digest_of(values.hexdigest(), backbone, self.preprocessing.model_dump())
 

@@ -91,10 +91,14 @@ def _override(base: Settings, overrides: Overrides, stage: str, fixed: Collectio
     return _checked(tree, "--set")
 
 
-def _unknown_setting(key: list[str], tree: Mapping[str, object], stage: str) -> InputError:
-    section = key[0] if key[0] in tree else stage
-    nearby = [name for name, _ in flatten(tree) if name.startswith((f"{section}.", "model."))]
-    return unknown_name("setting", ".".join(key), nearby)
+def _unknown_setting(key: list[str], tree: Mapping[str, object], stage: str | None = None) -> InputError:
+    known = [name for name, _ in flatten(tree)]
+    if key[0] in tree:
+        return unknown_name("setting", ".".join(key), (name for name in known if name.startswith(key[0])))
+    if len(key) > 1 or stage is None:
+        return unknown_name("section", key[0], tree)
+    bare = [name.partition(".")[2] for name in known if name.startswith((f"{stage}.", "model.", "data."))]
+    return unknown_name("setting", key[0], bare)
 
 
 def _checked(tree: Mapping[str, object], origin: str) -> Settings:
@@ -103,7 +107,7 @@ def _checked(tree: Mapping[str, object], origin: str) -> Settings:
     except ValidationError as error:
         problem = error.errors()[0]
         if problem["type"] == "extra_forbidden":
-            unknown = _unknown_setting(list(map(str, problem["loc"])), Settings().model_dump(), "train")
+            unknown = _unknown_setting(list(map(str, problem["loc"])), Settings().model_dump())
             raise InputError(f"In {origin}: {unknown}") from error
         raise InputError(f"Bad value in {origin}. {first_problem(error)}.") from error
     if settings.model.resize is not None and settings.model.resize < settings.model.size:

@@ -1,0 +1,83 @@
+"""What the benchmarks share: options, an isolated cache and store, timing and printing."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    options = argparse.ArgumentParser(description=description)
+    options.add_argument("--data", type=Path, required=True, help="the folder that holds the data sets")
+    options.add_argument("--work", type=Path, default=Path("out/benchmarks"), help="for models and the cache")
+    return options
+
+
+def start(options: argparse.ArgumentParser) -> argparse.Namespace:
+    """Parse, keep the user's own cache and runs out of it, and name the machine."""
+    import torch
+
+    arguments = options.parse_args()
+    arguments.work = arguments.work.resolve()
+    arguments.work.mkdir(parents=True, exist_ok=True)
+    os.environ["ADAPTCTL_CACHE"] = str(arguments.work / "cache")
+    os.environ["ADAPTCTL_HOME"] = str(arguments.work / "runs")
+    os.environ.pop("MLFLOW_TRACKING_URI", None)
+    cpu = torch.cpu.get_capabilities()
+    features = [name for name in ("avx2", "avx512_vnni", "avx512_bf16", "amx_bf16") if cpu.get(name)]
+    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
+    print(
+        f"{cpu['cpu_name']} ({', '.join(features)}), {os.cpu_count()} cores, {gpu}, torch {torch.__version__}"
+    )
+    return arguments
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_gigabytes: float
+    """Of the process and its tracking child together."""
+
+
+def measure(*command: object) -> Cost:
+    """Run `python COMMAND...` from start to exit."""
+    with tempfile.TemporaryFile("w+") as log:
+        started = time.perf_counter()
+        process = subprocess.Popen([sys.executable, *map(str, command)], stdout=log, stderr=log)
+        peaks: dict[str, int] = {}
+        while True:
+            try:
+                process.wait(timeout=0.25)
+                break
+            except subprocess.TimeoutExpired:
+                peaks |= _peak_kilobytes(process.pid)
+        seconds = time.perf_counter() - started
+        if process.returncode:
+            log.seek(0)
+            raise RuntimeError(log.read())
+    return Cost(seconds, sum(peaks.values()) * 1024 / 1e9)
+
+
+def _peak_kilobytes(pid: int) -> dict[str, int]:
+    try:
+        family = [str(pid), *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+        return {
+            one: int(Path(f"/proc/{one}/status").read_text().split("VmHWM:")[1].split()[0]) for one in family
+        }
+    except (OSError, IndexError):  # it has just ended, or this is not Linux
+        return {}
+
+
+def spread(shares: Sequence[float]) -> str:
+    """Mean and standard deviation, in percent."""
+    deviation = f" ± {100 * statistics.stdev(shares):.1f}" if len(shares) > 1 else ""
+    return f"{100 * statistics.mean(shares):.1f}{deviation}"
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)

@@ -1,0 +1,60 @@
+import json
+import socket
+from pathlib import Path
+
+from scenes import TINY
+
+import adaptctl
+
+
+def test_each_stage_is_a_run_linked_to_the_run_that_made_its_model(
+    mlflow_client, site_onnx, site_model, site_images
+):
+    lineage = adaptctl.OnnxClassifier(site_onnx).description.lineage
+    train, adapt, export = (mlflow_client.get_run(stage.run_id) for stage in lineage)
+    scored = adaptctl.validate(site_model, site_images)
+    validate = mlflow_client.get_run(scored.run_id)
+    expected_artifacts = {
+        "train": "model.json",
+        "adapt": "model.json",
+        "export": "site.onnx",
+        "validate": "confusion.png",
+    }
+    for run, parent in ((train, None), (adapt, train), (export, adapt), (validate, adapt)):
+        assert run.info.status == "FINISHED"
+        assert run.data.params["model.backbone"] == "lenet"
+        assert len(run.data.tags["data_fingerprint"]) == 64
+        assert run.data.tags.get("mlflow.parentRunId") == (parent and parent.info.run_id)
+        names = [file.path for file in mlflow_client.list_artifacts(run.info.run_id)]
+        assert expected_artifacts[run.data.tags["stage"]] in names
+    assert adapt.data.tags["site_name"] == "gate"
+    assert validate.data.metrics["accuracy"] == scored.accuracy
+    steps = [point.step for point in mlflow_client.get_metric_history(adapt.info.run_id, "loss/entropy")]
+    assert steps == list(range(1, 17))
+    assert not {"mlruns", "mlflow.db"} & {path.name for path in Path.cwd().iterdir()}
+
+
+def test_the_tracking_address_can_be_overridden(monkeypatch, source_model, tmp_path):
+    from mlflow import MlflowClient
+
+    address = f"sqlite:///{tmp_path / 'team.db'}"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
+    run_id = adaptctl.validate(source_model).run_id
+    tags = MlflowClient(address).get_run(run_id).data.tags
+    assert (
+        tags["model_run_id"] == json.loads((source_model / "model.json").read_text())["lineage"][0]["run_id"]
+    )
+
+
+def test_a_store_that_is_down_costs_one_warning_and_no_secret(cli, monkeypatch, source_images, tmp_path):
+    with socket.socket() as closed:  # bound but not listening, so it refuses
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:hunter2@127.0.0.1:{closed.getsockname()[1]}")
+        settings = [f"--set={key}={value}" for key, value in (TINY | {"train.epochs": 1}).items()]
+        outcome = cli(
+            "train", source_images, "--out", tmp_path / "m", "--profile", "digits", *settings, "--json"
+        )
+    assert outcome.json["run_id"] is None
+    assert outcome.err.count("MLflow tracking failed") == 1
+    assert "hunter2" not in outcome.err
+    assert "loss/cross_entropy" in (tmp_path / "m/metrics.jsonl").read_text()
