@@ -15,8 +15,10 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from adaptctl.pipelines.adapt import adapt
+    from adaptctl.pipelines.decide import decide
     from adaptctl.pipelines.demo import demo
     from adaptctl.pipelines.export import export_onnx
+    from adaptctl.pipelines.import_model import import_model
     from adaptctl.pipelines.predict import predict
     from adaptctl.pipelines.prepare import prepare
     from adaptctl.pipelines.train import train
@@ -27,8 +29,10 @@ if TYPE_CHECKING:
 _HOMES = {
     "OnnxClassifier": "runtime.classifier",
     "adapt": "pipelines.adapt",
+    "decide": "pipelines.decide",
     "demo": "pipelines.demo",
     "export_onnx": "pipelines.export",
+    "import_model": "pipelines.import_model",
     "predict": "pipelines.predict",
     "prepare": "pipelines.prepare",
     "train": "pipelines.train",
@@ -41,8 +45,10 @@ __all__ = [
     "InputError",
     "OnnxClassifier",
     "adapt",
+    "decide",
     "demo",
     "export_onnx",
+    "import_model",
     "predict",
     "prepare",
     "train",

@@ -12,6 +12,7 @@ train:
   <<: &loop
     trainable: all
     epochs: 30
+    min_steps: 0
     batch_size: 64
     optimizer: sgd
     lr: 0.01
@@ -20,7 +21,6 @@ train:
     schedule: inverse-decay
     precision: fp32
   augment: {crop: true, pad: 4, rotate: 10}
-  min_steps: 0
   label_smoothing: 0.1
   balance_classes: false
   l2: 0

@@ -9,6 +9,7 @@ model:
 train:
   <<: &loop
     trainable: all
+    min_steps: 0
     batch_size: 64
     optimizer: sgd
     lr: 0.01
@@ -17,7 +18,6 @@ train:
     schedule: inverse-decay
     augment: {crop: true, flip: true}
   epochs: 100
-  min_steps: 0
   label_smoothing: 0.1
   balance_classes: false
   l2: 0

@@ -6,7 +6,13 @@ from PIL import Image, ImageDraw
 CLASSES = ("bar", "cross", "ring")
 TINY = {"train.epochs": 20, "train.batch_size": 32, "train.augment.pad": 2, "adapt.epochs": 8}
 # A frozen, randomly initialised timm transformer: the default profile's path, with no download.
-TINY_FROZEN = {"backbone": "test_vit", "weights": "random", "size": 32, "train.min_steps": 100}
+TINY_FROZEN = {
+    "backbone": "test_vit",
+    "weights": "random",
+    "size": 32,
+    "train.min_steps": 100,
+    "adapt.min_steps": 0,
+}
 
 
 def draw_scene(name, random, shifted=False):
@@ -20,9 +26,11 @@ def draw_scene(name, random, shifted=False):
         pen.line((x, y - reach, x, y + reach), fill=255, width=3)
     if name == "cross":
         pen.line((x - reach, y, x + reach, y), fill=255, width=3)
-    values = np.asarray(image, float)
+    for left, top in random.integers(0, 28, (3, 2)):  # clutter, so that no two images are one scene
+        pen.rectangle((left, top, left + 3, top + 3), fill=200)
+    values = np.asarray(image.rotate(random.uniform(-15, 15), Image.Resampling.BILINEAR), float)
     if shifted:
-        values = 0.35 * values + 110
+        values = 0.4 * values + 150
     return Image.fromarray((values + random.normal(0, 6, values.shape)).clip(0, 255).astype(np.uint8))
 
 

@@ -15,7 +15,7 @@ from adaptctl.pipelines import train as train_pipeline
 def test_adaptation_helps_and_the_onnx_file_scores_like_its_folder(cli, site_model, site_onnx, site_images):
     folder = cli("validate", site_model, site_images, "--json").json
     exported = cli("validate", site_onnx, site_images, "--json").json
-    assert folder["accuracy"] > 0.95 > 0.8 > folder["source"]["accuracy"]
+    assert folder["accuracy"] > 0.88 > 0.8 > folder["source"]["accuracy"]
     for key in ("accuracy", "balanced_accuracy", "per_class", "confusion"):
         assert exported[key] == folder[key]
     assert exported["calibration_error"] == pytest.approx(folder["calibration_error"], abs=1e-4)

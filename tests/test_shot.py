@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -6,7 +7,7 @@ from scenes import TINY_FROZEN
 
 from adaptctl.methods.generalization.erm import Erm, Labelled
 from adaptctl.methods.losses import diversity, entropy
-from adaptctl.methods.source_free.shot import Shot, centroid_pseudo_labels, shot
+from adaptctl.methods.source_free.shot import Shot, centroid_pseudo_labels, fit_shot
 from adaptctl.models.classifier import Classifier, WeightNormLinear
 from adaptctl.models.weights import initial_weights
 from adaptctl.runtime.description import Architecture
@@ -28,6 +29,11 @@ def nine_to_one():
     classifier = Classifier(plane, 2, None)
     classifier.hypothesis.load_state_dict({"weight": math.log(9) * torch.eye(2), "bias": torch.zeros(2)})
     return classifier
+
+
+def run_shot(classifier, inputs, settings, folder):
+    task = SimpleNamespace(settings=settings, trainer=Trainer(CPU, 0, folder, lambda metrics, step: None))
+    fit_shot(task, classifier, inputs)
 
 
 def test_information_maximisation_at_its_extremes():
@@ -93,7 +99,7 @@ def test_each_level_trains_what_it_says(site_images, tmp_path, backbone, trainab
     source = initial_weights(settings.model, 3, seed=0)
     site = PixelInputs(sorted(site_images.rglob("*.png"))[::3], source.preprocessing, Augmentation())
     classifier = source.classifier(takes_pixels=True)
-    shot(classifier, site, settings, Trainer(CPU, 0, tmp_path, lambda metrics, step: None))
+    run_shot(classifier, site, settings, tmp_path)
     adapted = source.updated(classifier).tensors
     changed = [name for name, value in source.tensors.items() if not torch.equal(value, adapted[name])]
     assert any(name.endswith(learns) for name in changed)
@@ -110,6 +116,6 @@ def test_cached_features_and_pixels_give_the_same_model(site_images, tmp_path):
     necks = []
     for inputs in (pixels, features):
         classifier = source.classifier(takes_pixels=inputs is pixels)
-        shot(classifier, inputs, settings, Trainer(CPU, 0, tmp_path, lambda metrics, step: None))
+        run_shot(classifier, inputs, settings, tmp_path)
         necks.append(classifier.neck.weight)
     torch.testing.assert_close(*necks, atol=1e-4, rtol=0)

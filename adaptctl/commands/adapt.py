@@ -11,9 +11,26 @@ def adapt(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="The source model's folder.")],
     site: Annotated[Path, typer.Argument(metavar="SITE", help="A folder of images, at any depth.")],
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model folder to write.")],
-    method: Annotated[str | None, typer.Option(help="The adaptation method. [default: shot]")] = None,
+    method: Annotated[
+        str | None,
+        typer.Option(
+            help="auto (the default), shot, shot-im, shot-partial, shot-open, shot-multi, adabn, tent, aad."
+        ),
+    ] = None,
     no_guard: Annotated[
         bool, typer.Option("--no-guard", help="Deploy the method's result whatever the verdict.")
+    ] = False,
+    current: Annotated[
+        Path | None,
+        typer.Option(metavar="MODEL", help="The site's present model, which the candidate must beat."),
+    ] = None,
+    also: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="MODEL", help="Another source model, for shot-multi. Repeatable."),
+    ] = None,
+    upload_thumbnails: Annotated[
+        bool,
+        typer.Option("--upload-thumbnails", help="Send the report's images to a remote MLflow server too."),
     ] = False,
     site_name: Annotated[str | None, typer.Option(help="[default: the folder's name]")] = None,
     profile: shared.Profile = None,
@@ -34,7 +51,10 @@ def adapt(
         out,
         method=method,
         guard=not no_guard,
+        current=current,
+        also=also or (),
         site_name=site_name,
+        upload_thumbnails=upload_thumbnails,
         profile=profile,
         settings=settings,
         seed=seed,
@@ -43,8 +63,8 @@ def adapt(
     )
     lines = [
         f"Adapted to {result.images} images of {result.site_name} with {result.method}.",
-        f"Verdict: {result.verdict}",
-        *(f"  - {reason}" for reason in result.reasons),
+        *shared.verdict_lines(result.verdict, result.reasons),
+        f"Report: {result.report}",
         f"Wrote {result.model}, which deploys the {result.deployed} weights.",
     ]
     shared.show(result, as_json, lines)

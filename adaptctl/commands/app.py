@@ -8,8 +8,10 @@ import typer
 
 from adaptctl import AdaptctlError, InputError, __version__
 from adaptctl.commands.adapt import adapt
+from adaptctl.commands.decide import decide
 from adaptctl.commands.demo import demo
 from adaptctl.commands.export import export
+from adaptctl.commands.import_model import import_model
 from adaptctl.commands.predict import predict
 from adaptctl.commands.prepare import prepare
 from adaptctl.commands.shared import printable
@@ -17,8 +19,8 @@ from adaptctl.commands.train import train
 from adaptctl.commands.validate import validate
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, prepare, train, adapt, validate, export, predict):
-    app.command()(command)
+for command in (demo, prepare, train, import_model, adapt, decide, validate, export, predict):
+    app.command(command.__name__.removesuffix("_model"))(command)
 
 
 def _print_version(wanted: bool) -> None:

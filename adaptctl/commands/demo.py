@@ -27,6 +27,7 @@ def demo(
         f"Verdict: {result.verdict}",
         f"ONNX file: {result.onnx}",
         f"Predictions: {result.predictions}",
+        f"Site report: {result.report}",
         f"The commands that made them: {result.commands}",
     ]
     shared.show(result, as_json, lines)

@@ -55,6 +55,10 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
 
 
+def verdict_lines(verdict: str, reasons: Iterable[str]) -> list[str]:
+    return [f"Verdict: {verdict}", *(f"  - {reason}" for reason in reasons)]
+
+
 def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 

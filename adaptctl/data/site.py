@@ -4,9 +4,11 @@ import logging
 import random
 from pathlib import Path
 
+from pydantic import NonNegativeInt, PositiveInt
+
 from adaptctl.data.files import ImageFile, find_images, hash_images
 from adaptctl.data.manifest import MANIFEST_FILE, Manifest
-from adaptctl.records import StoredRecord
+from adaptctl.records import Record, StoredRecord
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +37,23 @@ def read_site(root: Path, names: list[str], most: int, seed: int) -> tuple[list[
     return [by_content[digest] for digest in sorted(by_content)], unreadable
 
 
+class Disagreement(Record):
+    path: str
+    incumbent: str
+    candidate: str
+
+
+class SpotCheck(Record):
+    """A random sample of the scenes on which the candidate and the incumbent disagree."""
+
+    scenes: PositiveInt
+    changed_scenes: NonNegativeInt
+    sample: list[Disagreement]
+
+
 class SiteRecord(StoredRecord):
     """Where the images were that a model was adapted on."""
 
     root: str
     paths: list[str]
+    spot_check: SpotCheck

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-COLDEST, HOTTEST = 0.02, 50.0
+COLDEST, HOTTEST = 0.01, 1000.0
 
 
 def fit_temperature(logits: Tensor, labels: Tensor) -> float:

@@ -17,3 +17,13 @@ def diversity(probabilities: Tensor) -> Tensor:
     With the mean `entropy` it makes SHOT's information maximisation (Liang et al. 2020).
     """
     return -entropy(probabilities.mean(dim=0))
+
+
+def attraction(probabilities: Tensor, neighbours: Tensor) -> Tensor:
+    """[n, classes], [n, k, classes] -> minus each row's agreement with its k neighbours, summed (AaD)."""
+    return -(probabilities.unsqueeze(1) * neighbours).sum() / len(probabilities)
+
+
+def dispersion(probabilities: Tensor) -> Tensor:
+    """[n, classes] -> each row's agreement with every other row, summed (AaD). It grows with n."""
+    return (probabilities.sum(dim=0).square().sum() - probabilities.square().sum()) / len(probabilities)

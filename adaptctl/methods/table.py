@@ -1,17 +1,59 @@
 """Every method and algorithm, by the name that users type."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from adaptctl.errors import unknown_name
 from adaptctl.methods.generalization.erm import erm
+from adaptctl.methods.source_free.aad import aad
+from adaptctl.methods.source_free.adabn import adabn, require_batch_norm
+from adaptctl.methods.source_free.auto import auto
 from adaptctl.methods.source_free.shot import shot
+from adaptctl.methods.source_free.shot_multi import shot_multi
+from adaptctl.methods.source_free.shot_open import shot_open
+from adaptctl.methods.source_free.task import Outcome, Task
+from adaptctl.methods.source_free.tent import require_norm, tent
+from adaptctl.models.classifier import Classifier
 
 Entry = TypeVar("Entry")
 
+
+@dataclass(frozen=True)
+class Method:
+    run: Callable[[Task], Outcome]
+    values: Mapping[str, object] = field(default_factory=dict)
+    """Settings that make the method what it is. They beat the profile; only `--set` beats them."""
+    require: Callable[[Classifier], None] = lambda classifier: None
+    """Raises if the method cannot act on the model."""
+    takes_peers: bool = False
+    adds_unknown: bool = False
+
+
+TENT_RECIPE = {
+    "trainable": "norm",
+    "epochs": 1,
+    "min_steps": 0,
+    "optimizer": "adam",
+    "lr": 1e-3,
+    "trunk_lr": 1e-3,
+    "weight_decay": 0,
+    "schedule": "constant",
+}
+
 ALGORITHMS = {"erm": erm}
-METHODS = {"shot": shot}
-DEFAULT_METHOD = "shot"
+METHODS = {
+    "auto": Method(auto),
+    "shot": Method(shot),
+    "shot-im": Method(shot, {"shot.pseudo_label_weight": 0}),
+    "shot-partial": Method(shot, {"shot.diversity_weight": 0, "shot.min_cluster": 10}),
+    "shot-open": Method(shot_open, adds_unknown=True),
+    "shot-multi": Method(shot_multi, takes_peers=True),
+    "adabn": Method(adabn, {"trainable": "norm"}, require_batch_norm),
+    "tent": Method(tent, TENT_RECIPE, require_norm),
+    "aad": Method(aad),
+}
+DEFAULT_METHOD = "auto"
 
 
 def look_up(table: Mapping[str, Entry], kind: str, name: str) -> Entry:

@@ -9,6 +9,7 @@ from torch import nn
 from adaptctl.data.images import Preprocessing
 from adaptctl.errors import InputError, unknown_name
 from adaptctl.models.lenet import LENET, lenet
+from adaptctl.runtime.description import Architecture
 from adaptctl.settings.schema import ModelSettings
 
 
@@ -20,14 +21,27 @@ class Backbone(NamedTuple):
     preprocessing: Preprocessing
 
 
-def empty_backbone(name: str, options: dict[str, Any]) -> nn.Module:
-    if name == LENET:
-        return lenet()
+def empty_network(library: str, name: str, options: dict[str, Any]) -> nn.Module:
+    if library == "torchvision":
+        from torchvision import models
+
+        if name not in models.list_models(models):
+            raise InputError(f"This torchvision has no classifier '{name}'. Upgrade torchvision.")
+        return models.get_model(name, weights=None, num_classes=options["num_classes"])
     import timm
 
     if not timm.is_model(name):
         raise InputError(f"This timm ({timm.__version__}) has no backbone '{name}'. Upgrade timm.")
-    return timm.create_model(name, pretrained=False, checkpoint_path=None, num_classes=0, **options)
+    return timm.create_model(name, pretrained=False, checkpoint_path=None, **({"num_classes": 0} | options))
+
+
+def empty_backbone(architecture: Architecture) -> nn.Module:
+    if architecture.backbone == LENET:
+        return lenet()
+    network = empty_network(architecture.library, architecture.backbone, architecture.backbone_options)
+    if architecture.removed_layer:
+        network.set_submodule(architecture.removed_layer, nn.Identity())
+    return network
 
 
 def initial_backbone(settings: ModelSettings) -> Backbone:
@@ -97,7 +111,8 @@ def _preprocessing(settings: ModelSettings, mean: Any, std: Any, grey: bool = Fa
 def blocks_of(backbone: nn.Module) -> list[list[nn.Parameter]]:
     """The parameters block by block, from input to output. A final norm counts with the last block."""
     if not hasattr(backbone, "group_matcher"):
-        return [parameters for child in backbone.children() if (parameters := list(child.parameters()))]
+        stages = (child if isinstance(child, nn.Sequential) else [child] for child in backbone.children())
+        return [parameters for stage in stages for block in stage if (parameters := list(block.parameters()))]
     from timm.models import group_parameters
 
     groups = group_parameters(backbone, backbone.group_matcher(coarse=False), return_values=True)  # type: ignore[operator]

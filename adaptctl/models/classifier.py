@@ -1,5 +1,6 @@
 """A classifier is a trunk, a neck and a last layer, the hypothesis. The last two are its head."""
 
+import math
 from typing import Self
 
 import torch
@@ -14,6 +15,7 @@ from adaptctl.runtime.description import Architecture
 from adaptctl.settings.schema import LoopSettings
 
 LUMA = (0.299, 0.587, 0.114)
+UNKNOWN_SHARPNESS = 20.0
 
 
 class Trunk(nn.Module):
@@ -41,14 +43,18 @@ class Trunk(nn.Module):
 
 
 class LinearNeck(nn.Linear):
-    """Unit-length features through a square map that starts as the identity."""
+    """A square map that starts as the identity."""
+
+    def __init__(self, width: int, *, unit_length: bool) -> None:
+        super().__init__(width, width)
+        self.unit_length = unit_length
 
     def reset_parameters(self) -> None:
         nn.init.eye_(self.weight)
         nn.init.zeros_(self.bias)
 
     def forward(self, features: Tensor) -> Tensor:
-        return super().forward(functional.normalize(features, dim=1))
+        return super().forward(functional.normalize(features, dim=1) if self.unit_length else features)
 
 
 class WeightNormLinear(nn.Linear):
@@ -83,7 +89,7 @@ class Classifier(nn.Module):
             self.neck = nn.Sequential(projection, nn.BatchNorm1d(width))
             self.hypothesis = WeightNormLinear(width, classes)
         else:
-            self.neck = LinearNeck(width, width)
+            self.neck = LinearNeck(width, unit_length=architecture.neck == "linear")
             self.hypothesis = nn.Linear(width, classes)
         self.dropout = nn.Dropout(architecture.dropout)
 
@@ -108,7 +114,7 @@ class Classifier(nn.Module):
         if not isinstance(self.trunk, Trunk) or settings.trainable in ("head", "all"):
             return
         if settings.trainable == "norm":
-            chosen = [p for layer in self.trunk.modules() if is_norm(layer) for p in layer.parameters()]
+            chosen = norm_parameters(self.trunk)
             if not chosen:
                 raise InputError("This backbone has no normalisation layers. Choose another `trainable`.")
         else:
@@ -119,27 +125,46 @@ class Classifier(nn.Module):
     def train(self, mode: bool = True) -> Self:
         """What is frozen stays in inference mode, so its BatchNorm statistics are frozen too."""
         super().train(mode)
-        for part in (self.trunk, *(layer for layer in self.modules() if isinstance(layer, _BatchNorm))):
+        for part in (self.trunk, *batch_norms(self)):
             if not any(parameter.requires_grad for parameter in part.parameters()):
                 part.eval()
         return self
 
 
-def is_norm(layer: nn.Module) -> bool:
-    # By name, since timm has many norm classes and no common base.
-    return "Norm" in type(layer).__name__ and not isinstance(layer, WeightNormLinear)
+def batch_norms(module: nn.Module) -> list[_BatchNorm]:
+    return [layer for layer in module.modules() if isinstance(layer, _BatchNorm)]
+
+
+def norm_parameters(module: nn.Module) -> list[nn.Parameter]:
+    """The scales and shifts of the normalisation layers."""
+    # By name, since timm has many norm classes and no common base. "ConvNormAct" blocks own no parameter.
+    named = (layer for layer in module.modules() if "Norm" in type(layer).__name__)
+    return [p for layer in named if not isinstance(layer, nn.Linear) for p in layer.parameters(recurse=False)]
+
+
+def relative_entropy(logits: Tensor) -> Tensor:
+    """[n, classes] -> [n], from 0 (certain) to 1 (no idea)."""
+    return -(logits.softmax(dim=1) * logits.log_softmax(dim=1)).sum(dim=1) / math.log(logits.shape[1])
 
 
 class CalibratedClassifier(nn.Module):
-    """What is deployed: inputs -> (probabilities, the trunk's features)."""
+    """What is deployed: inputs -> (probabilities, the trunk's features).
 
-    def __init__(self, classifier: Classifier, temperature: float) -> None:
+    With `unknown_entropy` there is one more class, which wins exactly where the entropy is above it.
+    """
+
+    def __init__(self, classifier: Classifier, temperature: float, unknown_entropy: float | None) -> None:
         super().__init__()
         self.classifier = classifier
         self.temperature = temperature
+        self.unknown_entropy = unknown_entropy
         self.eval()
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         features = self.classifier.trunk(inputs)
         logits = self.classifier.hypothesis(self.classifier.neck(features))
-        return (logits / self.temperature).softmax(dim=1), features
+        scaled = logits / self.temperature
+        if self.unknown_entropy is not None:
+            lead = UNKNOWN_SHARPNESS * (relative_entropy(logits) - self.unknown_entropy)
+            scaled = torch.cat([scaled, (scaled.amax(dim=1) + lead).unsqueeze(1)], dim=1)
+        return scaled.softmax(dim=1), features

@@ -18,6 +18,9 @@ from adaptctl.settings.schema import Settings
 
 class StoredSettings(StoredRecord):
     settings: Settings
+    """As the stage that made this model resolved them."""
+    recipe: Settings
+    """As the source model was made; what `adapt` starts from."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class ModelFolder:
     path: Path
     description: ModelDescription
     settings: Settings
+    recipe: Settings
 
     def weights(self, variant: VariantName) -> Weights:
         described = self.description
@@ -40,8 +44,10 @@ class ModelFolder:
     def calibrated(
         self, variant: VariantName, weights: Weights, *, takes_pixels: bool
     ) -> CalibratedClassifier:
-        temperature = self.description.variants[variant].temperature
-        return CalibratedClassifier(weights.classifier(takes_pixels=takes_pixels), temperature)
+        scoring = self.description.variants[variant]
+        return CalibratedClassifier(
+            weights.classifier(takes_pixels=takes_pixels), scoring.temperature, scoring.unknown_entropy
+        )
 
     def source_data(self) -> Manifest | None:
         file = self.path / SOURCE_DATA_FILE
@@ -62,11 +68,17 @@ def open_model(path: Path) -> ModelFolder:
         if not (path / name).is_file():
             raise InputError(f"{path} has no {name}. Give a model folder, as `adaptctl train` writes it.")
     description = ModelDescription.read(path / DESCRIPTION_FILE)
-    return ModelFolder(path, description, StoredSettings.read(path / SETTINGS_FILE).settings)
+    stored = StoredSettings.read(path / SETTINGS_FILE)
+    return ModelFolder(path, description, stored.settings, stored.recipe)
 
 
 def write_variant(
-    folder: Path, variant: VariantName, weights: Weights, temperature: float, source: Weights | None = None
+    folder: Path,
+    variant: VariantName,
+    weights: Weights,
+    temperature: float,
+    source: Weights | None = None,
+    unknown_entropy: float | None = None,
 ) -> Variant:
     """Beside a `source`, only the tensors that differ from it are stored."""
     changed = {
@@ -76,9 +88,11 @@ def write_variant(
     }
     file = folder / weights_file(variant)
     file.write_bytes(save(changed))  # save_file would ignore the umask, and hide it from other users
-    return Variant(sha256=file_digest(file), temperature=temperature)
+    return Variant(sha256=file_digest(file), temperature=temperature, unknown_entropy=unknown_entropy)
 
 
-def write_description(folder: Path, description: ModelDescription, settings: Settings) -> None:
-    StoredSettings(settings=settings).write(folder / SETTINGS_FILE)
+def write_description(
+    folder: Path, description: ModelDescription, settings: Settings, recipe: Settings | None = None
+) -> None:
+    StoredSettings(settings=settings, recipe=recipe or settings).write(folder / SETTINGS_FILE)
     description.write(folder / DESCRIPTION_FILE)

@@ -9,6 +9,9 @@ SETTINGS_FILE = "settings.json"
 SOURCE_DATA_FILE = "source-data.json"
 SITE_DATA_FILE = "site-data.json"
 HISTORY_FILE = "metrics.jsonl"
+SUMMARY_FILE = "source-summary.safetensors"
+REPORT_FILE = "report.html"
+SPOT_CHECK_FILE = "spot-check.csv"
 
 
 def weights_file(variant: VariantName) -> str:
@@ -21,5 +24,10 @@ MODEL_ENTRIES = (
     SOURCE_DATA_FILE,
     SITE_DATA_FILE,
     HISTORY_FILE,
+    SUMMARY_FILE,
+    REPORT_FILE,
+    SPOT_CHECK_FILE,
     *map(weights_file, get_args(VariantName)),
 )
+# What goes to MLflow. None of them names a site's file.
+LOGGED_ENTRIES = (DESCRIPTION_FILE, SETTINGS_FILE, HISTORY_FILE)

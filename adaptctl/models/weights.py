@@ -27,8 +27,7 @@ class Weights:
     tensors: dict[str, Tensor]
 
     def trunk(self) -> Trunk:
-        backbone = empty_backbone(self.architecture.backbone, self.architecture.backbone_options)
-        trunk = Trunk(backbone, self.preprocessing)
+        trunk = Trunk(empty_backbone(self.architecture), self.preprocessing)
         _load(trunk, {k.removeprefix(TRUNK): v for k, v in self.tensors.items() if k.startswith(TRUNK)})
         return trunk.eval()
 
@@ -43,7 +42,7 @@ class Weights:
 
     def updated(self, classifier: Classifier) -> Self:
         """These weights, with whatever `classifier` holds taken from it."""
-        return replace(self, tensors=self.tensors | _tensors_of(classifier))
+        return replace(self, tensors=self.tensors | tensors_of(classifier))
 
     @cached_property
     def trunk_digest(self) -> str:
@@ -74,10 +73,10 @@ def initial_weights(settings: ModelSettings, classes: int, seed: int) -> Weights
         dropout=settings.dropout,
     )
     classifier = Classifier(architecture, classes, trunk)
-    return Weights(architecture, backbone.preprocessing, classes, _tensors_of(classifier))
+    return Weights(architecture, backbone.preprocessing, classes, tensors_of(classifier))
 
 
-def _tensors_of(module: torch.nn.Module) -> dict[str, Tensor]:
+def tensors_of(module: torch.nn.Module) -> dict[str, Tensor]:
     state = module.state_dict().items()
     return {name: value.to("cpu", memory_format=torch.contiguous_format, copy=True) for name, value in state}
 

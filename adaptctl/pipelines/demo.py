@@ -37,6 +37,7 @@ class DemoResult:
     verdict: str
     onnx: Path
     predictions: Path
+    report: Path
     commands: Path
 
 
@@ -63,5 +64,11 @@ def demo(
     after = validate(onnx_file, site_images, device=device)
     predict(onnx_file, site_images, predictions, device=device)
     return DemoResult(
-        before.accuracy, after.accuracy, adapted.verdict, onnx_file, predictions, folder / COMMANDS_FILE
+        before.accuracy,
+        after.accuracy,
+        adapted.verdict,
+        onnx_file,
+        predictions,
+        adapted.report,
+        folder / COMMANDS_FILE,
     )

@@ -69,7 +69,7 @@ def export_onnx(
         deployed = folder.calibrated(description.deployed, weights, takes_pixels=True)
         graph = trace(deployed, description.preprocessing.size, [PROBABILITIES, FEATURES])
         stage = lineage_stage("export", run, data_fingerprint=fingerprint)
-        described = description.replace(lineage=[*description.lineage, stage])
+        described = description.replace(classes=description.labels, lineage=[*description.lineage, stage])
         graph.producer_name, graph.producer_version = "adaptctl", __version__
         onnx.helper.set_model_props(graph, {ONNX_METADATA_KEY: described.to_json()})
         work.result.write_bytes(graph.SerializeToString())

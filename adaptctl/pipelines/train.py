@@ -15,15 +15,16 @@ from adaptctl.data.manifest import Manifest, Split
 from adaptctl.errors import InputError, name_some
 from adaptctl.evaluation.calibration import fit_temperature
 from adaptctl.evaluation.metrics import score
+from adaptctl.evaluation.source_summary import SourceSummary
 from adaptctl.methods.generalization.erm import Labelled
 from adaptctl.methods.table import ALGORITHMS, look_up
 from adaptctl.models.folder import write_description, write_variant
 from adaptctl.models.layout import (
-    DESCRIPTION_FILE,
     HISTORY_FILE,
+    LOGGED_ENTRIES,
     MODEL_ENTRIES,
-    SETTINGS_FILE,
     SOURCE_DATA_FILE,
+    SUMMARY_FILE,
 )
 from adaptctl.models.weights import Weights, initial_weights
 from adaptctl.outputs import Output
@@ -121,10 +122,11 @@ def train(
             deployed="source",
             lineage=[stage],
         )
+        _summary(weights, files, labels, resolved, compute).write(work.result / SUMMARY_FILE)
         manifest.write(work.result / SOURCE_DATA_FILE)
         write_description(work.result, description, resolved)
         run.tags(output=output.path.resolve())
-        run.artifacts(*(work.result / name for name in (DESCRIPTION_FILE, SETTINGS_FILE, HISTORY_FILE)))
+        run.artifacts(*(work.result / name for name in LOGGED_ENTRIES))
     return TrainResult(
         model=output.path,
         classes=classes,
@@ -161,10 +163,20 @@ def _inputs(weights: Weights, files: list[ImageFile], settings: Settings, comput
     return FeatureInputs(features.of_every_file())
 
 
+def _summary(
+    weights: Weights, files: list[ImageFile], labels: torch.Tensor, settings: Settings, compute: Compute
+) -> SourceSummary:
+    """In the precision that `adapt` will use, or the rounding itself would look like a shift."""
+    features = trunk_features(weights, files, compute, int8=settings.model.int8_features)
+    return SourceSummary.of(features.of_every_file(), labels)
+
+
 def _without_lossy_int8(settings: Settings, weights: Weights, files: list[ImageFile]) -> Settings:
     """Some transformers have outliers that int8 cannot hold. The model then records that it goes without."""
     if not settings.model.int8_features:
         return settings
+    if settings.train.trainable != "head":  # what holds for these weights may not hold after training
+        return settings.replace(model=settings.model.replace(int8_features=False))
     on_cpu, probe = Compute(torch.device("cpu"), "fp32"), files[:INT8_PROBE_IMAGES]
     exact, rounded = (
         trunk_features(weights, probe, on_cpu, int8=int8).of_every_file() for int8 in (False, True)

@@ -21,7 +21,7 @@ from adaptctl.pipelines.recording import record_settings
 from adaptctl.progress import track
 from adaptctl.records import StrPath
 from adaptctl.runtime.classifier import OnnxClassifier
-from adaptctl.runtime.description import ModelDescription
+from adaptctl.runtime.description import UNKNOWN, ModelDescription
 from adaptctl.settings.schema import DataSettings
 from adaptctl.tracking.run import tracked
 
@@ -71,7 +71,7 @@ def validate(
     else:
         manifest = read_labelled([Path(data)], DataSettings(held_out=0, nested_classes=True), seed=0)
         samples = manifest.samples
-    files, labels = manifest.files(samples), _labels(samples, description.classes)
+    files, labels = manifest.files(samples), _labels(samples, description)
     split = "held-out" if data is None else "all"
 
     with tracked("validate", model.name, description.run_id) as run, tempfile.TemporaryDirectory() as scratch:
@@ -81,12 +81,12 @@ def validate(
         run.tags(data_fingerprint=manifest.fingerprint, site_name=description.site_name)
         source = None
         if isinstance(scorer, OnnxClassifier):
-            scores = score(_onnx_probabilities(scorer, files), labels, description.classes)
+            scores = score(_onnx_probabilities(scorer, files), labels, description.labels)
         else:
             record_settings(run, scorer.settings)
-            scores = score(scorer.probabilities(files, description.deployed), labels, description.classes)
+            scores = score(scorer.probabilities(files, description.deployed), labels, description.labels)
             if len(description.variants) > 1:
-                source_scores = score(scorer.probabilities(files, "source"), labels, description.classes)
+                source_scores = score(scorer.probabilities(files, "source"), labels, description.labels)
                 source = source_scores.headline()
                 run.metrics(source_scores.headline("source/"))
         run.metrics(scores.headline())
@@ -124,8 +124,11 @@ def _held_out(holder: Path, description: ModelDescription) -> tuple[Manifest, li
     return manifest, samples
 
 
-def _labels(samples: Sequence[Sample], classes: Sequence[str]) -> Labels:
+def _labels(samples: Sequence[Sample], description: ModelDescription) -> Labels:
+    classes = description.labels
     index = {class_key(name): position for position, name in enumerate(classes)}
+    if description.variants[description.deployed].unknown_entropy is not None:
+        return np.array([index.get(class_key(sample.label), index[UNKNOWN]) for sample in samples])
     if unknown := sorted({sample.label for sample in samples if class_key(sample.label) not in index}):
         raise InputError(
             f"The model does not know the class {name_some(unknown)}. Rename or remove that folder; "

@@ -37,7 +37,7 @@ class OnnxClassifier:
         if ONNX_METADATA_KEY not in self.session.metadata:
             raise InputError(f"{file} does not describe itself. Give an ONNX file made by `adaptctl export`.")
         self.description = ModelDescription.from_json(self.session.metadata[ONNX_METADATA_KEY], file)
-        self.classes = self.description.classes
+        self.classes = self.description.labels
 
     def probabilities(self, paths: Iterable[StrPath]) -> Iterator[Vector | UnreadableImage]:
         """For each path, in order: one probability for each of `classes`, or why it cannot be read."""

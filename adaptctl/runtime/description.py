@@ -12,15 +12,21 @@ from adaptctl.records import Record, StoredRecord
 from adaptctl.settings.schema import Neck, Share
 
 ONNX_METADATA_KEY = "adaptctl"
-VariantName = Literal["source", "candidate"]
+UNKNOWN = "unknown"
+VariantName = Literal["source", "candidate", "current"]
+VerdictName = Literal["accept", "keep-source", "review"]
 
 
 class Architecture(Record):
     # A bare name: one with a prefix such as `hf-hub:` would make loading reach the network.
     backbone: Annotated[str, Field(pattern=r"^\w+$")]
     backbone_options: dict[str, JsonValue]
+    library: Literal["timm", "torchvision"] = "timm"
+    removed_layer: str | None = None
+    """In an imported network, the last linear layer, which became the hypothesis."""
     feature_width: PositiveInt
-    neck: Neck
+    neck: Neck | Literal["affine"]
+    """`affine`, for imported networks, is `linear` on features of their own length."""
     neck_width: PositiveInt
     dropout: Share
 
@@ -31,6 +37,8 @@ class Variant(Record):
     sha256: str
     temperature: PositiveFloat
     """Logits are divided by it before the softmax."""
+    unknown_entropy: float | None = None
+    """For an open-set model: above this entropy, from 0 to 1, the answer is `unknown`."""
 
 
 class Stage(Record):
@@ -44,8 +52,10 @@ class Stage(Record):
     data_fingerprint: str | None = None
     method: str | None = None
     site_name: str | None = None
-    verdict: str | None = None
+    verdict: VerdictName | None = None
     reasons: list[str] = Field(default_factory=list)
+    site_labels_used: int = 0
+    """Above 0 only after a spot check."""
 
 
 class ModelDescription(StoredRecord):
@@ -63,6 +73,17 @@ class ModelDescription(StoredRecord):
         if not {"source", self.deployed} <= self.variants.keys():
             raise ValueError("the source or the deployed weights are not listed")
         return self
+
+    @property
+    def labels(self) -> list[str]:
+        """What the deployed weights can answer, in the order of their output."""
+        is_open = self.variants[self.deployed].unknown_entropy is not None
+        return [*self.classes, UNKNOWN] if is_open and UNKNOWN not in self.classes else self.classes
+
+    @property
+    def incumbent(self) -> VariantName:
+        """What stays deployed unless the candidate is accepted."""
+        return "current" if "current" in self.variants else "source"
 
     @property
     def run_id(self) -> str | None:

@@ -1,6 +1,6 @@
 """Each adaptation method's own settings. They stand apart so that checking a profile needs no torch."""
 
-from pydantic import NonNegativeFloat, NonNegativeInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from adaptctl.records import Record
 
@@ -12,3 +12,9 @@ class ShotSettings(Record):
     """Of the term that asks for equal class shares."""
     min_cluster: NonNegativeInt = 0
     """A class has a centroid only while more images than this carry its label."""
+
+
+class AadSettings(Record):
+    neighbours: PositiveInt = 3
+    decay: NonNegativeFloat = 2.0
+    """How fast the dispersing term fades; the paper's beta."""

@@ -39,12 +39,18 @@ def load_settings(profile: StrPath | None, overrides: Overrides | None, stage: s
 
 
 def adaptation_settings(
-    inherited: Settings, profile: StrPath | None, overrides: Overrides | None
+    recipe: Settings,
+    profile: StrPath | None,
+    overrides: Overrides | None,
+    method_values: Overrides | None = None,
 ) -> Settings:
-    """A model brings its recipe along. A profile replaces only the parts that concern adaptation."""
-    fixed = {section: getattr(inherited, section) for section in SOURCE_SECTIONS}
-    base = _read_profile(profile).replace(**fixed) if profile else inherited
-    return _override(base, overrides or {}, "adapt", fixed)
+    """From weakest to strongest: the model's recipe, a profile, the values that define the method, `--set`.
+
+    A profile replaces only the sections that concern adaptation.
+    """
+    fixed = {section: getattr(recipe, section) for section in SOURCE_SECTIONS}
+    base = _read_profile(profile).replace(**fixed) if profile else recipe
+    return _override(_override(base, method_values or {}, "adapt"), overrides or {}, "adapt", fixed)
 
 
 def flatten(tree: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from adaptctl.records import Record
-from adaptctl.settings.methods import ShotSettings
+from adaptctl.settings.methods import AadSettings, ShotSettings
 
 Trainable = Literal["head", "norm", "last-blocks", "all"]
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
@@ -60,7 +60,7 @@ class LoopSettings(Record):
     """How much of the trunk learns; `head` is none of it."""
     last_blocks: PositiveInt = 2
     epochs: PositiveInt = 15
-    min_steps: NonNegativeInt = 0
+    min_steps: NonNegativeInt = 60
     """Small data sets get more epochs, to reach this many steps."""
     batch_size: Annotated[int, Field(ge=2)] = 64
     """Images in one forward pass."""
@@ -68,10 +68,10 @@ class LoopSettings(Record):
     """Forward passes in one optimiser step."""
     optimizer: Literal["adam", "sgd"] = "adam"
     """`sgd` has Nesterov momentum 0.9."""
-    lr: PositiveFloat = 3e-4
+    lr: PositiveFloat = 4e-4
     trunk_lr: PositiveFloat = 1e-5
     weight_decay: NonNegativeFloat = 0.0
-    schedule: Literal["constant", "cosine", "inverse-decay"] = "constant"
+    schedule: Literal["constant", "cosine", "inverse-decay"] = "cosine"
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     """Of a trunk that runs in torch. `auto` is half precision where the hardware has it."""
     augment: Augmentation = Augmentation()
@@ -87,7 +87,6 @@ class TrainSettings(LoopSettings):
     min_steps: NonNegativeInt = 600
     batch_size: Annotated[int, Field(ge=2)] = 256
     lr: PositiveFloat = 0.05
-    schedule: Literal["constant", "cosine", "inverse-decay"] = "cosine"
     label_smoothing: Share = 0.0
     balance_classes: bool = True
     """Weigh each class equally in the loss, since the source's class mix says little about a site's."""
@@ -108,3 +107,4 @@ class Settings(Record):
     train: TrainSettings = TrainSettings()
     adapt: AdaptSettings = AdaptSettings()
     shot: ShotSettings = ShotSettings()
+    aad: AadSettings = AadSettings()

@@ -58,7 +58,7 @@ def _worker(environment: tuple[tuple[str, str], ...]) -> _Worker:
 
 
 class Run:
-    """Calls return at once, except `id` and `artifacts`. Without MLflow installed, they do nothing."""
+    """Only the properties and `artifacts` wait for the store. Without MLflow installed, nothing happens."""
 
     def __init__(self) -> None:
         self._key = uuid.uuid4().hex
@@ -81,6 +81,11 @@ class Run:
     @property
     def id(self) -> str | None:
         return self._send("wait", answered=True).get("run_id")
+
+    @property
+    def is_local(self) -> bool:
+        """Whether artefacts stay on this machine."""
+        return bool(self._send("wait", answered=True).get("is_local"))
 
     def params(self, params: Mapping[str, object]) -> None:
         self._send("record", params={key: str(value) for key, value in params.items()})

@@ -21,6 +21,7 @@ class RecordedRun:
     def __init__(self) -> None:
         self.run_id: str | None = None
         self.error: str | None = None
+        self.is_local = False
 
     def start(self, name: str, parent: str | None) -> None:
         from mlflow import MlflowClient
@@ -30,7 +31,8 @@ class RecordedRun:
         home.mkdir(parents=True, exist_ok=True)
         address = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{home / 'mlflow.db'}"
         # A server chooses its own place for artefacts; a database would put them in the current folder.
-        artifacts = (home / "artifacts").as_uri() if address.startswith("sqlite:") else None
+        is_database = address.startswith("sqlite:")
+        artifacts = (home / "artifacts").as_uri() if is_database else None
         title = os.environ.get("MLFLOW_EXPERIMENT_NAME", "adaptctl")
         with FileLock(home / "mlflow.lock"):  # parallel runs race to create the store
             self.client = MlflowClient(address)
@@ -42,7 +44,8 @@ class RecordedRun:
         with suppress(MlflowException):  # the model may come from another store
             if parent and self.client.get_run(parent).info.experiment_id == experiment_id:
                 tags["mlflow.parentRunId"] = parent
-        self.run_id = self.client.create_run(experiment_id, run_name=name, tags=tags).info.run_id
+        created = self.client.create_run(experiment_id, run_name=name, tags=tags).info
+        self.run_id, self.is_local = created.run_id, is_database and created.artifact_uri.startswith("file:")
 
     def record(self, step: int = 0, timestamp: int = 0, **kinds: dict[str, Any]) -> None:
         from mlflow.entities import Metric, Param, RunTag
@@ -93,8 +96,9 @@ def serve() -> None:
         if request["action"] == "end":
             del runs[request["run"]]
         if request["answered"]:
+            answer = {"run_id": run.run_id, "is_local": run.is_local, "error": run.error}
             with suppress(BrokenPipeError):
-                print(json.dumps({"run_id": run.run_id, "error": run.error}), file=answers, flush=True)
+                print(json.dumps(answer), file=answers, flush=True)
     for run in runs.values():
         run.perform("end", {"status": "KILLED"})
     os._exit(0)  # everything is committed, and the parent is waiting: skip MLflow's slow teardown

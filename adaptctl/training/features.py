@@ -37,10 +37,15 @@ class Features(NamedTuple):
         return self.values
 
 
+def cache_prefix(weights: Weights, compute: Compute, *, int8: bool) -> str:
+    precision = "int8" if int8 and compute.device.type == "cpu" else compute.precision
+    return digest_of(PIPELINE_VERSION, weights.trunk_digest, precision)[:32]
+
+
 def trunk_features(weights: Weights, files: Sequence[ImageFile], compute: Compute, *, int8: bool) -> Features:
     """`int8` counts only on a CPU."""
     int8 = int8 and compute.device.type == "cpu"
-    trunk_key = digest_of(PIPELINE_VERSION, weights.trunk_digest, "int8" if int8 else compute.precision)[:32]
+    trunk_key = cache_prefix(weights, compute, int8=int8)
     cache = Cache()
     keys = [trunk_key + file.digest for file in files]
     known = cache.get(keys)

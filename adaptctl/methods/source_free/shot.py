@@ -5,12 +5,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from adaptctl.methods.losses import diversity, entropy
+from adaptctl.methods.source_free.task import Outcome, Task
 from adaptctl.models.classifier import Classifier
 from adaptctl.settings.methods import ShotSettings
-from adaptctl.settings.schema import Settings
 from adaptctl.training.devices import Compute
 from adaptctl.training.inputs import Batch, Inputs
-from adaptctl.training.loop import Trainer
 from adaptctl.training.objective import Objective
 
 
@@ -34,6 +33,8 @@ def centroid_pseudo_labels(embeddings: Tensor, probabilities: Tensor, min_cluste
 
 class Shot(Objective):
     pseudo_labels: Tensor
+    known: Tensor
+    """Which images show a source class: all, but in the open-set variant."""
 
     def __init__(
         self, classifier: Classifier, site: Inputs, settings: ShotSettings, compute: Compute
@@ -41,6 +42,7 @@ class Shot(Objective):
         super().__init__(classifier, site, compute)
         self.settings = settings
         self.register_buffer("pseudo_labels", torch.zeros(len(site), dtype=torch.long))
+        self.register_buffer("known", torch.ones(len(site), dtype=torch.bool))
 
     def start_epoch(self, epoch: int) -> None:
         if self.settings.pseudo_label_weight:
@@ -52,14 +54,25 @@ class Shot(Objective):
     def losses(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         logits = self.classifier(batch.inputs)
         probabilities = logits.softmax(dim=1)
-        disagreement = functional.cross_entropy(logits, self.pseudo_labels[batch.indices])
+        known = self.known[batch.indices].float()
+        weights = known / known.sum().clamp(min=1)
+        disagreement = functional.cross_entropy(logits, self.pseudo_labels[batch.indices], reduction="none")
         return {
-            "entropy": entropy(probabilities).mean(),
+            "entropy": (weights * entropy(probabilities)).sum(),
             "diversity": self.settings.diversity_weight * diversity(probabilities),
-            "pseudo_label": self.settings.pseudo_label_weight * disagreement,
+            "pseudo_label": self.settings.pseudo_label_weight * (weights * disagreement).sum(),
         }
 
 
-def shot(classifier: Classifier, site: Inputs, settings: Settings, trainer: Trainer) -> None:
-    classifier.set_trainable(settings.adapt, neck=True, hypothesis=False)
-    trainer.fit(Shot(classifier, site, settings.shot, trainer.compute), settings.adapt, "shot")
+def fit_shot(
+    task: Task, classifier: Classifier, site: Inputs, kind: type[Shot] = Shot, name: str = "shot"
+) -> Shot:
+    classifier.set_trainable(task.settings.adapt, neck=True, hypothesis=False)
+    objective = kind(classifier, site, task.settings.shot, task.trainer.compute)
+    task.trainer.fit(objective, task.settings.adapt, name)
+    return objective
+
+
+def shot(task: Task) -> Outcome:
+    fit_shot(task, task.classifier, task.inputs)
+    return Outcome()

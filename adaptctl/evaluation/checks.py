@@ -1,0 +1,130 @@
+"""The verdict's checks. Each reads only the classes that a candidate picks, never its confidence."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from adaptctl.evaluation.estimates import agreement
+from adaptctl.evaluation.survey import Survey
+from adaptctl.runtime.description import VerdictName
+
+REJECTED_SHARE = 0.01
+FEWEST_SCENES = 40
+SMALLEST_SHIFT = 0.03
+SMALLEST_GAIN = 0.005
+SMALLEST_GAIN_UNKNOWN_SHIFT = 0.02  # an unshifted site also shows a small gain, and it is false
+DISPUTE_COST = 0.2
+FIRM_LEAD = 0.8  # in standardised scores, where the winning class averages 1
+OVERRULED_SHARE = 0.02
+COLLAPSE_RATIO = 0.5
+EXTRA_CUT = 0.06
+UNFAMILIAR_SHARE = 0.6
+
+
+class Finding(NamedTuple):
+    decision: VerdictName
+    reason: str
+
+
+def check_size(site: Survey) -> Finding | None:
+    if site.scenes >= FEWEST_SCENES:
+        return None
+    text = (
+        f"The {len(site.rows)} images show only {site.scenes} distinct scenes; judging needs {FEWEST_SCENES}."
+    )
+    return Finding("review", text)
+
+
+def check_shift(shift: float | None) -> Finding | None:
+    if shift is None or shift >= SMALLEST_SHIFT:
+        return None
+    return Finding("keep-source", "The site looks like the source, so there is no shift to adapt to.")
+
+
+def check_familiarity(share: float | None) -> Finding | None:
+    if share is None or share < UNFAMILIAR_SHARE:
+        return None
+    return Finding("review", f"{share:.0%} of the scenes are unlike anything in the source.")
+
+
+def check_collapse(
+    incumbent: Tensor, candidate: Tensor, opinion: Tensor, names: Sequence[str]
+) -> Finding | None:
+    if _classes_in_use(candidate) >= COLLAPSE_RATIO * min(
+        _classes_in_use(incumbent), _classes_in_use(opinion)
+    ):
+        return None
+    largest = int(candidate.bincount().argmax())
+    text = (
+        f"The candidate has collapsed onto few classes: it calls {share(candidate == largest):.0%} "
+        f"of the scenes '{names[largest]}', up from {share(incumbent == largest):.0%}."
+    )
+    return Finding("keep-source", text)
+
+
+def check_overruling(
+    site: Survey, incumbent: Tensor, candidate: Tensor, names: Sequence[str]
+) -> Finding | None:
+    """Adaptation should settle the source's close calls. Overturning firm ones splits or swaps classes."""
+    scores = site.smoothed_scores()
+    lead = (scores.gather(1, incumbent[:, None]) - scores.gather(1, candidate[:, None])).squeeze(1)
+    overruled = lead > FIRM_LEAD
+    if share(overruled) < OVERRULED_SHARE or overruled.sum() < 3:
+        return None
+    old, new = divmod(
+        int((incumbent * site.classes + candidate)[overruled].bincount().argmax()), site.classes
+    )
+    moved = share(candidate[incumbent == old] == new)
+    text = (
+        f"A class may be {'swapped' if moved > 0.8 else 'split'}: the candidate calls {moved:.0%} of "
+        f"'{names[old]}' '{names[new]}', and overrules a firm answer of the source "
+        f"on {share(overruled):.0%} of all scenes."
+    )
+    return Finding("review", text)
+
+
+def check_borders(site: Survey, incumbent: Tensor, candidate: Tensor) -> Finding | None:
+    before, after = site.cut(incumbent), site.cut(candidate)
+    if after <= before + EXTRA_CUT:
+        return None
+    text = f"The candidate parts look-alike scenes more often: {after:.0%} of pairs, up from {before:.0%}."
+    return Finding("review", text)
+
+
+def check_gain(site: Survey, incumbent: Tensor, candidate: Tensor, opinion: Tensor, margin: float) -> Finding:
+    changed = candidate != incumbent
+    gain = agreement(opinion, candidate) - agreement(opinion, incumbent)
+    # The second opinion errs too, most of all on the changes that it disputes.
+    doubt = DISPUTE_COST * share(changed & (candidate != opinion.argmax(1)))
+    needed = margin + doubt + (SMALLEST_GAIN_UNKNOWN_SHIFT if site.summary is None else SMALLEST_GAIN)
+    facts = f"The candidate changes {share(changed):.1%} of the answers"
+    if gain >= needed:
+        return Finding("accept", f"{facts}, and similar scenes side with it, by {100 * gain:.1f} points.")
+    if share(changed) < 2 * SMALLEST_GAIN:
+        return Finding("keep-source", f"{facts}, too few to matter.")
+    if gain <= -needed:
+        return Finding(
+            "keep-source", f"{facts}, and similar scenes side against it, by {-100 * gain:.1f} points."
+        )
+    return Finding(
+        "review", f"{facts}, with no clear evidence that it is better. A spot check would settle it."
+    )
+
+
+def check_rejections(rejected: Tensor | None) -> Finding | None:
+    """Open-set SHOT always finds some images to reject, and without labels nothing shows whether rightly."""
+    if rejected is None or share(rejected) < REJECTED_SHARE:
+        return None
+    return Finding(
+        "review", f"The candidate calls {share(rejected):.0%} of the images unknown. Look at them."
+    )
+
+
+def _classes_in_use(labels: Tensor) -> float:
+    return float(torch.special.entr(labels.bincount() / len(labels)).sum().exp())
+
+
+def share(mask: Tensor) -> float:
+    return float(mask.float().mean())

@@ -1,0 +1,69 @@
+"""Figures about a site that need no labels."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from adaptctl.evaluation.calibration import solve_temperature
+from adaptctl.evaluation.scenes import EPSILON
+from adaptctl.evaluation.survey import Survey
+
+FAMILIAR_ENERGY = 1.3  # times that of a random direction
+CUT_ERROR_RATE = 0.2
+UNFAMILIAR_ERROR_RATE = 0.8
+
+
+class EstimateError(NamedTuple):
+    mean: float
+    worst_tenth: float
+
+
+# Of `estimate_accuracy`, as benchmarks/sites.py measures it. Measure again after any change here.
+ESTIMATE_ERROR = EstimateError(mean=0.07, worst_tenth=0.15)
+
+
+def measure_shift(site: Survey) -> float | None:
+    """The share of the scenes' spread around the source's class means that has a common direction.
+
+    It is 0 at the source whatever the class mix, and nears 1 where the shift dwarfs all else.
+    """
+    if site.summary is None:
+        return None
+    members = one_hot(site.source_labels, site.classes).float()
+    offsets = site.features - site.summary.class_means[site.source_labels]
+    sizes = members.sum(0)
+    spread = members.T @ offsets.square().sum(1)
+    # Products of two different scenes' offsets: noise cancels in them, and a shift does not.
+    common = ((members.T @ offsets).square().sum(1) - spread) / (sizes - 1).clamp(min=1)
+    common -= spread / (site.summary.class_counts + 1)  # the stored means' own sampling error
+    paired = sizes > 1
+    return float((common[paired].sum() / (spread[paired].sum() + EPSILON)).clamp(0, 1))
+
+
+def unfamiliar_scenes(site: Survey, class_directions: Tensor) -> Tensor | None:
+    """Scenes with hardly more of their length along the source's class directions than chance gives."""
+    classes, width = class_directions.shape
+    if classes > width / 4:  # then everything lies along them
+        return None
+    contrasts = class_directions[1:].float() - class_directions.float().mean(0)
+    energy = (site.features @ torch.linalg.qr(contrasts.T).Q).norm(dim=1)
+    return energy < FAMILIAR_ENERGY * math.sqrt((classes - 1) / width)
+
+
+def estimate_accuracy(site: Survey, labels: Tensor, opinion: Tensor, unfamiliar: Tensor | None) -> float:
+    """Agreement with the second opinion, less a part for unfamiliar scenes and for tangled classes."""
+    if unfamiliar is not None:
+        opinion = opinion * (1 - UNFAMILIAR_ERROR_RATE * unfamiliar[:, None])
+    return agreement(opinion, labels) * (1 - CUT_ERROR_RATE * site.cut(opinion.argmax(1)))
+
+
+def agreement(opinion: Tensor, labels: Tensor) -> float:
+    return float(opinion.gather(1, labels[:, None]).mean())
+
+
+def temperature_for(logits: Tensor, accuracy: float) -> float:
+    """The temperature at which the mean top score equals the accuracy."""
+    return solve_temperature(lambda t: float((logits / t).softmax(1).amax(1).mean()) - accuracy)

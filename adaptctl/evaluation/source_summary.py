@@ -1,0 +1,50 @@
+"""What a model carries about its source: the mean feature vector and the size of each class."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from adaptctl.errors import InputError
+from adaptctl.evaluation.scenes import EPSILON, group_means
+
+
+@dataclass(frozen=True)
+class SourceSummary:
+    class_means: Tensor
+    """[classes, width], of unit-length features."""
+    class_counts: Tensor
+
+    @classmethod
+    def of(cls, features: Tensor, labels: Tensor) -> Self:
+        """Every class must occur in `labels`."""
+        return cls(group_means(normalize(features, dim=1), labels), labels.bincount())
+
+    @classmethod
+    def read(cls, file: Path, classes: int, width: int) -> Self:
+        damaged = InputError(f"{file} is damaged. Copy the model folder again, or make it anew.")
+        try:
+            summary = cls(**load_file(file))
+        except (SafetensorError, TypeError) as error:
+            raise damaged from error
+        means, counts = summary.class_means, summary.class_counts
+        if (means.shape, counts.shape) != ((classes, width), (classes,)) or not means.abs().max() <= 1:
+            raise damaged
+        return summary
+
+    def write(self, file: Path) -> None:
+        file.write_bytes(save(vars(self)))
+
+    def class_scores(self, features: Tensor) -> Tensor:
+        """How much of each class's mean a scene holds: about 1 for a member, in tight and loose classes."""
+        # Measure from what all classes have in common, which is most of a feature vector after a ReLU.
+        means = self.class_means
+        classes, centre = len(means), means.mean(0)
+        overlap = ((means @ means.T).sum() - means.square().sum()) / (classes * (classes - 1))
+        origin = centre * (overlap / (centre.square().sum() + EPSILON)).clamp(0, 1)
+        features, means = features - origin, means - origin
+        return features @ means.T / (means.square().sum(1) + EPSILON)

@@ -1,0 +1,91 @@
+"""Should a candidate replace the model that a site has now? Judged without labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from adaptctl.evaluation import checks
+from adaptctl.evaluation.estimates import estimate_accuracy, measure_shift, temperature_for, unfamiliar_scenes
+from adaptctl.evaluation.survey import Survey
+from adaptctl.runtime.description import VerdictName
+
+CURRENT_MODEL_MARGIN = 0.08  # the consensus saw these very images, and an adapted model in use did not
+MOST_SEVERE_FIRST: tuple[VerdictName, ...] = ("keep-source", "review", "accept")
+
+
+@dataclass(frozen=True)
+class Evidence:
+    scenes: int
+    changed_share: float
+    shift: float | None
+    """None without a summary of the source."""
+    unfamiliar_share: float | None
+    """None where the classes are too many to tell."""
+    incumbent_accuracy: float
+    """An estimate, as is the next."""
+    candidate_accuracy: float
+
+
+@dataclass(frozen=True)
+class Verdict:
+    decision: VerdictName
+    reasons: list[str]
+    evidence: Evidence
+    temperature: float
+    """For the candidate: its mean score then equals its estimated accuracy."""
+
+
+def judge(
+    site: Survey,
+    consensus: Tensor,
+    candidate_logits: Tensor,
+    classes: Sequence[str],
+    class_directions: Tensor,
+    current_logits: Tensor | None = None,
+    rejected: Tensor | None = None,
+) -> Verdict:
+    """Logits and `rejected` have a row an image. The incumbent is the current model, or else the source."""
+    logits = site.by_scene(candidate_logits)
+    candidate = logits.argmax(1)
+    incumbent = site.source_labels if current_logits is None else site.by_scene(current_logits).argmax(1)
+    unfamiliar = unfamiliar_scenes(site, class_directions)
+    evidence = Evidence(
+        scenes=site.scenes,
+        changed_share=checks.share(candidate != incumbent),
+        shift=measure_shift(site),
+        unfamiliar_share=None if unfamiliar is None else checks.share(unfamiliar),
+        incumbent_accuracy=estimate_accuracy(site, incumbent, consensus, unfamiliar),
+        candidate_accuracy=estimate_accuracy(site, candidate, consensus, unfamiliar),
+    )
+    if not logits.isfinite().all():
+        return Verdict("keep-source", ["Training diverged: some scores are not numbers."], evidence, 1.0)
+
+    def against(labels: Tensor, margin: float) -> list[checks.Finding | None]:
+        return [
+            checks.check_collapse(labels, candidate, consensus.argmax(1), classes),
+            checks.check_overruling(site, labels, candidate, classes),
+            checks.check_borders(site, labels, candidate),
+            checks.check_gain(site, labels, candidate, consensus, margin),
+        ]
+
+    is_adapted = not incumbent.equal(site.source_labels)
+    results = [
+        checks.check_shift(evidence.shift),
+        checks.check_familiarity(evidence.unfamiliar_share),
+        checks.check_rejections(rejected),
+        *against(incumbent, CURRENT_MODEL_MARGIN if is_adapted else 0),
+    ]
+    if is_adapted:  # beating a poor current model does not show that it beats the source
+        objections = (one for one in against(site.source_labels, 0) if one and one.decision != "accept")
+        results += [one._replace(reason=f"Against the source: {one.reason}") for one in objections]
+    if too_few := checks.check_size(site):  # then the other checks mean little, either way
+        results = [too_few, checks.check_familiarity(evidence.unfamiliar_share)]
+    findings = [finding for finding in results if finding]
+    decision = min((finding.decision for finding in findings), key=MOST_SEVERE_FIRST.index)
+    reasons = [
+        finding.reason for finding in findings if (finding.decision == "accept") == (decision == "accept")
+    ]
+    if current_logits is not None:
+        reasons.insert(0, "The candidate was compared with the site's current model.")
+    return Verdict(decision, reasons, evidence, temperature_for(logits, evidence.candidate_accuracy))

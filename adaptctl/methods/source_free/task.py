@@ -1,0 +1,43 @@
+"""All that a source-free method may see: no labels, no file names and no source images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torch import Tensor
+
+from adaptctl.evaluation.survey import Survey
+from adaptctl.models.classifier import Classifier
+from adaptctl.settings.schema import Settings
+from adaptctl.training.inputs import Inputs
+from adaptctl.training.loop import Trainer
+
+
+class Peer(NamedTuple):
+    """Another source model, with the site's images as it takes them."""
+
+    classifier: Classifier
+    inputs: Inputs
+    columns: list[int]
+    """Where its output has each of the first model's classes."""
+
+
+@dataclass(frozen=True)
+class Task:
+    classifier: Classifier
+    """Starts as the source model. The method changes it in place."""
+    inputs: Inputs
+    survey: Survey
+    """The site's scenes and their neighbours, through the source model's trunk."""
+    consensus: Tensor
+    """[scenes, classes]: what the scenes, taken together, say of their own classes."""
+    peers: Sequence[Peer]
+    settings: Settings
+    trainer: Trainer
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a method learnt beside the weights."""
+
+    unknown_entropy: float | None = None

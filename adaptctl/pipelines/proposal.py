@@ -1,0 +1,69 @@
+"""Run a method and judge its result, in memory. `adapt` adds the files and the MLflow run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from adaptctl.evaluation.consensus import label_scenes
+from adaptctl.evaluation.source_summary import SourceSummary
+from adaptctl.evaluation.survey import Survey, survey_site
+from adaptctl.evaluation.verdict import Verdict, judge
+from adaptctl.methods.source_free.task import Peer, Task
+from adaptctl.methods.table import Method
+from adaptctl.models.classifier import relative_entropy
+from adaptctl.models.weights import Weights
+from adaptctl.pipelines.other_models import OtherSource
+from adaptctl.pipelines.site_images import SiteImages
+from adaptctl.settings.schema import Settings
+from adaptctl.training.loop import Trainer
+
+
+@dataclass(frozen=True)
+class Proposal:
+    candidate: Weights
+    unknown_entropy: float | None
+    survey: Survey
+    verdict: Verdict
+
+
+def propose(
+    method: Method,
+    source: Weights,
+    summary: SourceSummary | None,
+    classes: Sequence[str],
+    site: SiteImages,
+    settings: Settings,
+    trainer: Trainer,
+    current: Weights | None = None,
+    others: Sequence[OtherSource] = (),
+) -> Proposal:
+    takes_pixels = settings.adapt.needs_pixels
+    survey = survey_site(site.source_features, site.logits(source), summary, trainer.seed)
+    consensus = label_scenes(survey)
+    classifier = source.classifier(takes_pixels=takes_pixels)
+    peers = [
+        Peer(
+            other.weights.classifier(takes_pixels=takes_pixels),
+            site.inputs(other.weights, settings.adapt),
+            other.columns,
+        )
+        for other in others
+    ]
+    outcome = method.run(
+        Task(classifier, site.inputs(source, settings.adapt), survey, consensus, peers, settings, trainer)
+    )
+    candidate = source.updated(classifier)
+    logits = site.logits(candidate)
+    rejected = None if outcome.unknown_entropy is None else relative_entropy(logits) > outcome.unknown_entropy
+    directions, current_logits = _class_directions(source), site.logits(current) if current else None
+    verdict = judge(survey, consensus, logits, classes, directions, current_logits, rejected)
+    return Proposal(candidate, outcome.unknown_entropy, survey, verdict)
+
+
+def _class_directions(source: Weights) -> Tensor:
+    """[classes, width]: which way each logit grows. Every neck is affine, up to unit length."""
+    head, width = source.classifier(takes_pixels=False), source.architecture.feature_width
+    with torch.no_grad():
+        return (head(torch.eye(width)) - head(torch.zeros(1, width))).T

@@ -1,0 +1,58 @@
+"""A site's images, as each model wants them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from adaptctl.data.files import ImageFile, warn_unreadable
+from adaptctl.errors import InputError
+from adaptctl.models.weights import Weights
+from adaptctl.settings.schema import LoopSettings
+from adaptctl.training.devices import Compute
+from adaptctl.training.features import trunk_features
+from adaptctl.training.inputs import FeatureInputs, Inputs, PixelInputs
+
+
+@dataclass(frozen=True)
+class SiteImages:
+    files: list[ImageFile]
+    """Distinct, and known to be readable."""
+    compute: Compute
+    int8: bool
+    source_trunk: str
+    source_features: Tensor
+
+    @classmethod
+    def through(
+        cls, source: Weights, root: Path, files: list[ImageFile], compute: Compute, int8: bool
+    ) -> Self:
+        """The source trunk's pass over the site, which also shows which files are damaged."""
+        features = trunk_features(source, files, compute, int8=int8)
+        warn_unreadable({path: error.cause for path, error in features.unreadable.items()})
+        require_two(root, features.files)
+        return cls(features.files, compute, int8, source.trunk_digest, features.values)
+
+    def features(self, weights: Weights) -> Tensor:
+        if weights.trunk_digest == self.source_trunk:
+            return self.source_features
+        # Only the source's trunk was checked to survive int8.
+        return trunk_features(weights, self.files, self.compute, int8=False).of_every_file()
+
+    def inputs(self, weights: Weights, settings: LoopSettings) -> Inputs:
+        if settings.needs_pixels:
+            return PixelInputs([file.path for file in self.files], weights.preprocessing, settings.augment)
+        return FeatureInputs(self.features(weights))
+
+    def logits(self, weights: Weights) -> Tensor:
+        with torch.no_grad():
+            return weights.classifier(takes_pixels=False)(self.features(weights))
+
+
+def require_two(root: Path, files: list[ImageFile]) -> None:
+    if len(files) < 2:
+        raise InputError(
+            f"{root} has fewer than two distinct, readable images. Collect more; a few hundred work best."
+        )

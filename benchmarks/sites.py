@@ -1,0 +1,157 @@
+"""`auto` and guarded `shot` on every kind of site, three draws of each. `site_tables.py` prints the result.
+
+It runs the code of `adapt` without its files, and scores on the cached features.
+"""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import harness
+import numpy as np
+import torch
+from site_kinds import DEVELOPMENT, HELD_APART, SHIFTED_KINDS, Shown, domain, make_site, seeded, shuffled
+
+import adaptctl
+from adaptctl.data.files import hash_images
+from adaptctl.evaluation.metrics import score
+from adaptctl.evaluation.source_summary import SourceSummary
+from adaptctl.methods.table import METHODS
+from adaptctl.models.folder import ModelFolder, open_model
+from adaptctl.models.layout import SUMMARY_FILE
+from adaptctl.models.weights import Weights
+from adaptctl.pipelines.proposal import Proposal, propose
+from adaptctl.pipelines.site_images import SiteImages
+from adaptctl.settings.profiles import adaptation_settings
+from adaptctl.training.devices import choose_compute
+from adaptctl.training.loop import Trainer
+
+DRAWS = 3
+HALVED_KINDS = ("full", "tail", "partial", "dominant")
+
+
+class Bench:
+    def __init__(self, model: ModelFolder, with_summary: bool) -> None:
+        self.model, self.source = model, model.weights("source")
+        self.compute = choose_compute("auto", "auto")
+        width = self.source.architecture.feature_width
+        self.summary = (
+            SourceSummary.read(model.path / SUMMARY_FILE, self.source.classes, width)
+            if with_summary
+            else None
+        )
+
+    def load(self, shown: list[Shown]) -> tuple[SiteImages, np.ndarray]:
+        """The site as `adapt` sees it and, apart from that, its labels."""
+        distinct = {file.digest: file for file in hash_images([one.path for one in shown], decode=False)[0]}
+        files = [distinct[digest] for digest in sorted(distinct)]
+        label_of, classes = dict(shown), self.model.description.classes
+        labels = np.array(
+            [classes.index(label_of[file.path]) if label_of[file.path] else -1 for file in files]
+        )
+        return SiteImages.through(
+            self.source, Path(), files, self.compute, self.model.recipe.model.int8_features
+        ), labels
+
+    def adapt(self, method: str, site: SiteImages, seed: int) -> Proposal:
+        settings = adaptation_settings(self.model.recipe, None, None, METHODS[method].values)
+        with tempfile.TemporaryDirectory() as scratch:
+            trainer = Trainer(self.compute, seed, Path(scratch), lambda metrics, step: None)
+            return propose(
+                METHODS[method],
+                self.source,
+                self.summary,
+                self.model.description.classes,
+                site,
+                settings,
+                trainer,
+            )
+
+    def score(
+        self, weights: Weights, site: SiteImages, labels: np.ndarray, temperature: float | None = None
+    ) -> dict:
+        temperature = temperature or self.model.description.variants["source"].temperature
+        probabilities, known = torch.softmax(site.logits(weights) / temperature, dim=1).numpy(), labels >= 0
+        scores = score(probabilities[known], labels[known], self.model.description.classes)
+        return scores.headline() | {"accuracy_of_all": scores.accuracy * known.mean()}
+
+    def trials(
+        self, shown: list[Shown], later: list[Shown], kind: str, draw: int, methods: list[str]
+    ) -> Iterator[dict]:
+        site, labels = self.load(shown)
+        for method in methods:
+            proposal = self.adapt(method, site, draw)
+            trial = {
+                "method": method,
+                "kind": kind,
+                "draw": draw,
+                "distinct": len({one.path.parts[-4:] for one in shown}),
+                "verdict": proposal.verdict.decision,
+                "reasons": proposal.verdict.reasons,
+                "evidence": vars(proposal.verdict.evidence),
+                "before": self.score(self.source, site, labels),
+                "after": self.score(proposal.candidate, site, labels, proposal.verdict.temperature),
+                "uncalibrated": self.score(proposal.candidate, site, labels)["calibration_error"],
+            }
+            if later:
+                unseen = self.load(later)
+                trial["later"] = [
+                    self.score(one, *unseen)["accuracy"] for one in (self.source, proposal.candidate)
+                ]
+            if method == "auto" and kind in HALVED_KINDS and draw == 0:
+                mixed = shuffled(shown, seeded(kind, draw))
+                halves = self.load(mixed[::2]), self.load(mixed[1::2])
+                candidate = self.adapt(method, halves[0][0], draw).candidate
+                trial["half_gains"] = [
+                    self.score(candidate, *half)["accuracy"] - self.score(self.source, *half)["accuracy"]
+                    for half in halves
+                ]
+            yield trial
+
+
+def main() -> None:
+    options = harness.parser(__doc__)
+    options.add_argument("--methods", nargs="+", default=["auto", "shot"])
+    options.add_argument("--draws", type=int, nargs="+", default=list(range(DRAWS)))
+    options.add_argument("--kinds", nargs="+", default=[*SHIFTED_KINDS, "unshifted"])
+    options.add_argument("--sets", nargs="+", default=["office31", "PACS", "vehicles"])
+    options.add_argument("--profile", default="default")
+    options.add_argument("--no-summary", action="store_true", help="as for an imported model")
+    options.add_argument("--out", type=Path, required=True, help="the .jsonl file to write")
+    arguments = harness.start(options)
+    data, work = arguments.data.resolve(), arguments.work
+    pairs = [pair for pair in DEVELOPMENT + HELD_APART if pair[0].split("/")[0] in arguments.sets]
+
+    def bench(source: str, draw: int, held_out: float) -> Bench:
+        model = work / "sources" / arguments.profile / f"{source}-{draw}-{held_out}"
+        if not model.exists():
+            adaptctl.train(
+                data / source, model, profile=arguments.profile, seed=draw, settings={"held_out": held_out}
+            )
+        return Bench(open_model(model), not arguments.no_summary)
+
+    def sites(source: str, draw: int) -> Iterator[tuple[Bench, str, str, list[Shown]]]:
+        usual = bench(source, draw, 0.1)
+        for name in (site for origin, site in pairs if origin == source):
+            for kind in (kind for kind in SHIFTED_KINDS if kind in arguments.kinds):
+                yield usual, name, kind, make_site(data, work, name, kind, draw)
+        if "unshifted" in arguments.kinds:  # 30% of the source, which this model did not fit
+            other = bench(source, draw, 0.3)
+            unseen = other.model.source_data().split("held-out")
+            yield other, source, "unshifted", [Shown(data / source / one.path, one.label) for one in unseen]
+
+    with arguments.out.open("w") as out:
+        for draw in arguments.draws:
+            for source in dict.fromkeys(source for source, _ in pairs):
+                for one, name, kind, shown in sites(source, draw):
+                    seen = {image.label for image in shown}
+                    later = (
+                        [i for i in domain(data / name) if i.label not in seen] if kind == "partial" else []
+                    )
+                    for trial in one.trials(shown, later, kind, draw, arguments.methods):
+                        print(json.dumps({"source": source, "site": name, **trial}), file=out, flush=True)
+
+
+if __name__ == "__main__":
+    main()
