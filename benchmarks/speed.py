@@ -26,10 +26,9 @@ CLI = ("-m", "adaptctl")
 
 
 def plain_rates(site: Path, steps: int) -> list[float]:
-    script = Path(__file__).with_name("plain_shot.py")
-    return [
-        float(rate) for rate in subprocess.check_output([sys.executable, script, site, str(steps)]).split()
-    ]
+    command = [sys.executable, Path(__file__).with_name("plain_shot.py"), site, str(steps)]
+    untuned = {name: value for name, value in os.environ.items() if name != "GOMP_SPINCOUNT"}
+    return [float(rate) for rate in subprocess.check_output(command, env=untuned).split()]
 
 
 def our_recipe_rate(site: Path, steps: int) -> float:

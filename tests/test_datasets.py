@@ -1,4 +1,7 @@
+import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 from scenes import contents, write_scenes
@@ -57,8 +60,16 @@ def test_train_and_val_folders_are_splits_not_classes(tmp_path):
 
 def test_domains_join_their_classes_by_name(tmp_path):
     first = write_scenes(tmp_path / "first", 2, classes=("bar", "ring"))
-    second = write_scenes(tmp_path / "second", 2, seed=1, classes=("cross", "Ring"))
+    second = write_scenes(tmp_path / "second", 2, seed=1, classes=("cross", "Ring\u00a0"))
     assert read_labelled([first, second], DataSettings(), 0).classes == ["bar", "cross", "ring"]
+
+
+def test_names_print_in_any_locale_and_never_as_control_sequences(tmp_path):
+    write_scenes(tmp_path / "images", 1, classes=("猫", "\x1b[31mred"))
+    command = [sys.executable, "-m", "adaptctl", "prepare", tmp_path / "images", "--out", tmp_path / "set"]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert rb"\u732b" in printed
+    assert b"\x1b" not in printed
 
 
 def test_a_tree_of_domains_is_not_mistaken_for_classes(tmp_path):

@@ -83,6 +83,21 @@ def test_a_local_backbone_is_needed_only_to_train(source_images, site_images, tm
         adaptctl.validate(moved)
 
 
+def test_a_backbone_from_a_timm_folder_keeps_its_own_options(source_images, tmp_path):
+    backbone = timm.create_model("test_vit", depth=2)
+    timm.models._hub.save_for_hf(backbone, tmp_path / "vit", model_args={"depth": 2}, safe_serialization=True)
+    settings = TINY_FROZEN | {
+        "backbone": f"local-dir:{tmp_path / 'vit'}",
+        "weights": "pretrained",
+        "int8_features": False,
+    }
+    adaptctl.train(source_images, tmp_path / "m", settings=settings)
+    shutil.rmtree(tmp_path / "vit")
+    exported = adaptctl.OnnxClassifier(adaptctl.export_onnx(tmp_path / "m", tmp_path / "m.onnx").file)
+    assert exported.description.architecture.backbone_options == {"depth": 2, "img_size": 32}
+    assert str(tmp_path).encode() not in (tmp_path / "m.onnx").read_bytes()
+
+
 def test_a_backbone_that_int8_damages_goes_without(monkeypatch, source_images, tmp_path):
     monkeypatch.setattr(train_pipeline, "LEAST_INT8_COSINE", 1.0)
     model = adaptctl.train(source_images, tmp_path / "m", settings=TINY_FROZEN).model

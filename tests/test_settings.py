@@ -59,6 +59,7 @@ def test_a_profile_as_windows_saves_it(tmp_path, encoding):
         ("train:\n  lr: .nan", "train.lr"),
         ("model: {size: 224, resize: 100}", "model.resize must be at least"),
         ("- 1", "must map sections"),
+        ("", "must map sections"),
         ("train: [", "not valid YAML"),
         ("a: !!python/object/apply:os.getcwd []", "not valid YAML"),
     ],

@@ -1,10 +1,13 @@
 import json
 import socket
 from pathlib import Path
+from types import SimpleNamespace
 
+import pytest
 from scenes import TINY
 
 import adaptctl
+from adaptctl.tracking.run import tracked
 
 
 def test_each_stage_is_a_run_linked_to_the_run_that_made_its_model(
@@ -58,3 +61,14 @@ def test_a_store_that_is_down_costs_one_warning_and_no_secret(cli, monkeypatch, 
     assert outcome.err.count("MLflow tracking failed") == 1
     assert "hunter2" not in outcome.err
     assert "loss/cross_entropy" in (tmp_path / "m/metrics.jsonl").read_text()
+
+
+def test_an_interrupted_call_does_not_give_later_runs_its_answer(monkeypatch, mlflow_client):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with tracked("train", "first") as first, monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(first._worker._process, "stdout", SimpleNamespace(readline=interrupt))
+        _ = first.id
+    with tracked("train", "second") as second:
+        assert mlflow_client.get_run(second.id).info.run_name == "train second"

@@ -1,6 +1,7 @@
 """The options that commands share, and how they print."""
 
 import json
+import sys
 from collections.abc import Iterable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
@@ -51,8 +52,9 @@ def show(result: "DataclassInstance", as_json: bool, lines: Iterable[str]) -> No
 
 
 def printable(text: str) -> str:
-    """File and class names must not reach a terminal as control sequences."""
-    return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+    """File and class names must not reach a terminal as control sequences, nor fail in its encoding."""
+    plain = "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+    return plain.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
 
 
 def verdict_lines(verdict: str, reasons: Iterable[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """The one path from an image file to pixels, for every stage."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from adaptctl.records import Record
 from adaptctl.settings.schema import Interpolation, Side
 
 Pixels = NDArray[np.uint8]
+Vector = NDArray[np.float32]
 FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP")
 
 
@@ -80,3 +82,12 @@ def try_load_pixels(path: Path, preprocessing: Preprocessing) -> Pixels | Unread
         return load_pixels(path, preprocessing)
     except UnreadableImage as error:
         return error
+
+
+def run_readable(
+    model: Callable[[Pixels], Vector], loaded: Sequence[Pixels | UnreadableImage]
+) -> list[Vector | UnreadableImage]:
+    """Run the readable images as one batch. The others keep their places."""
+    readable = [pixels for pixels in loaded if isinstance(pixels, np.ndarray)]
+    vectors = iter(model(np.stack(readable)) if readable else ())
+    return [item if isinstance(item, UnreadableImage) else next(vectors) for item in loaded]

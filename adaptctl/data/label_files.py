@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections import Counter
 from pathlib import Path
 
@@ -98,4 +99,4 @@ def _labels_by_path(rows: list[list[str]], header: list[str], file: Path) -> dic
 def path_key(path: str) -> str:
     """A relative path as it comes back from a spreadsheet on any system."""
     written = path.encode(errors="backslashreplace").decode()
-    return written.strip().replace("\\", "/").removeprefix("./")
+    return unicodedata.normalize("NFC", written).strip().replace("\\", "/").removeprefix("./")

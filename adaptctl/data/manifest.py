@@ -63,4 +63,4 @@ class Manifest(StoredRecord):
 
 def class_key(name: str) -> str:
     """Class names that differ only in letter case, outer spaces or Unicode form are one class."""
-    return unicodedata.normalize("NFC", name).strip().casefold()
+    return unicodedata.normalize("NFKC", name).strip().casefold()

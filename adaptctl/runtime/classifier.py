@@ -6,11 +6,11 @@ from pathlib import Path
 
 from onnxruntime.capi import onnxruntime_pybind11_state as status
 
-from adaptctl.data.images import UnreadableImage
+from adaptctl.data.images import UnreadableImage, Vector
 from adaptctl.errors import InputError
 from adaptctl.records import StrPath
 from adaptctl.runtime.description import ONNX_METADATA_KEY, ModelDescription
-from adaptctl.runtime.session import ImageSession, Vector
+from adaptctl.runtime.session import ImageSession
 
 PROBABILITIES, FEATURES = "probabilities", "features"
 

@@ -7,11 +7,9 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
-import numpy as np
 import onnxruntime
-from numpy.typing import NDArray
 
-from adaptctl.data.images import Pixels, Preprocessing, UnreadableImage, try_load_pixels
+from adaptctl.data.images import Pixels, Preprocessing, UnreadableImage, Vector, run_readable, try_load_pixels
 from adaptctl.errors import InputError
 from adaptctl.hardware import chunked, map_ahead
 
@@ -19,7 +17,6 @@ INPUT_NAME = "pixels"
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 GPU_BATCH = 32
 CPU_BATCH_PIXELS = 50_000
-Vector = NDArray[np.float32]
 
 log = logging.getLogger(__name__)
 
@@ -61,9 +58,7 @@ class ImageSession:
 
         def run_batch(batch: list[Path]) -> list[Vector | UnreadableImage]:
             loaded = [try_load_pixels(path, preprocessing) for path in batch]
-            readable = [pixels for pixels in loaded if isinstance(pixels, np.ndarray)]
-            vectors = iter(self.run(output, np.stack(readable)) if readable else ())
-            return [item if isinstance(item, UnreadableImage) else next(vectors) for item in loaded]
+            return run_readable(lambda pixels: self.run(output, pixels), loaded)
 
         if batch_size is None:
             batch_size = GPU_BATCH if self.provider == CUDA else CPU_BATCH_PIXELS // preprocessing.size**2

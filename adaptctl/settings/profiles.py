@@ -71,7 +71,7 @@ def _read_profile(profile: StrPath) -> Settings:
     if len(text) > MAX_PROFILE_BYTES:
         raise InputError(f"The profile {profile} is over {MAX_PROFILE_BYTES:,} bytes. Is it the right file?")
     try:
-        tree = yaml.safe_load(text) or {}
+        tree = yaml.safe_load(text)
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"The profile {profile} is not valid YAML: {error}") from error
     if not isinstance(tree, dict):

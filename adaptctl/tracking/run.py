@@ -44,10 +44,14 @@ class _Worker:
     def send(self, *, answered: bool = False, **message: object) -> dict[str, Any]:
         requests, answers = self._process.stdin, self._process.stdout
         assert requests and answers
+        ticket = uuid.uuid4().hex if answered else None
         with self._lock:
             try:
-                print(json.dumps({"answered": answered, **message}), file=requests, flush=True)
-                return json.loads(answers.readline()) if answered else {}
+                print(json.dumps({"ticket": ticket, **message}), file=requests, flush=True)
+                answer: dict[str, Any] = {}
+                while answer.get("ticket") != ticket:  # an interrupted call leaves its answer behind
+                    answer = json.loads(answers.readline())
+                return answer
             except (OSError, ValueError):
                 return {"error": "the tracking process ended"}
 

@@ -95,8 +95,8 @@ def serve() -> None:
         run.perform(request["action"], request["arguments"])
         if request["action"] == "end":
             del runs[request["run"]]
-        if request["answered"]:
-            answer = {"run_id": run.run_id, "is_local": run.is_local, "error": run.error}
+        if ticket := request["ticket"]:
+            answer = {"ticket": ticket, "run_id": run.run_id, "is_local": run.is_local, "error": run.error}
             with suppress(BrokenPipeError):
                 print(json.dumps(answer), file=answers, flush=True)
     for run in runs.values():

@@ -10,13 +10,13 @@ from torch import Tensor
 
 from adaptctl.data.cache import Cache
 from adaptctl.data.files import ImageFile
-from adaptctl.data.images import UnreadableImage, try_load_pixels
+from adaptctl.data.images import Pixels, UnreadableImage, Vector, run_readable, try_load_pixels
 from adaptctl.hardware import chunked, map_ahead
 from adaptctl.models.weights import Weights
 from adaptctl.progress import track
 from adaptctl.records import digest_of
 from adaptctl.runtime.classifier import FEATURES
-from adaptctl.runtime.session import ImageSession, Vector
+from adaptctl.runtime.session import ImageSession
 from adaptctl.training.devices import Compute
 from adaptctl.training.inputs import evaluation_batch_size
 
@@ -84,11 +84,11 @@ def _in_int8(
 
 def _in_torch(weights: Weights, paths: list[Path], compute: Compute) -> Iterator[Vector | UnreadableImage]:
     trunk = weights.trunk().to(compute.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def run(pixels: Pixels) -> Vector:
+        with torch.inference_mode(), compute.autocast():
+            return trunk(torch.from_numpy(pixels).to(compute.device)).float().cpu().numpy()
+
     decoded = map_ahead(lambda path: try_load_pixels(path, weights.preprocessing), paths, chunk=8)
     for loaded in chunked(decoded, evaluation_batch_size(weights.preprocessing)):
-        vectors: Iterator[Vector] = iter(())
-        if readable := [pixels for pixels in loaded if isinstance(pixels, np.ndarray)]:
-            with torch.inference_mode(), compute.autocast():
-                batch = torch.from_numpy(np.stack(readable)).to(compute.device)
-                vectors = iter(trunk(batch).float().cpu().numpy())
-        yield from (item if isinstance(item, UnreadableImage) else next(vectors) for item in loaded)
+        yield from run_readable(run, loaded)

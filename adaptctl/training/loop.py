@@ -82,6 +82,7 @@ class Trainer:
                     state.save(checkpoint)
                     saved_at = time.monotonic()
                 if interrupted():
+                    log.warning("Interrupted at step %d of %d. The same command resumes.", step, steps)
                     break
 
     def _step(
