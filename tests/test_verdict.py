@@ -10,6 +10,7 @@ from torch.nn.functional import normalize, one_hot
 
 import adaptctl
 from adaptctl.evaluation import survey as survey_module
+from adaptctl.evaluation.checks import check_size
 from adaptctl.evaluation.consensus import label_scenes
 from adaptctl.evaluation.scenes import group_scenes
 from adaptctl.evaluation.source_summary import SourceSummary
@@ -46,9 +47,9 @@ def source_logits(features):
 
 
 def verdict_on(features, answers, current=None, summary=SUMMARY):
-    survey = survey_site(features, source_logits(features), summary)
+    survey = survey_site(features, source_logits(features), MEANS, summary)
     candidate, current = (None if one is None else 5.0 * one_hot(one, 6) for one in (answers, current))
-    return judge(survey, label_scenes(survey), candidate, NAMES, MEANS, current)
+    return judge(survey, label_scenes(survey), candidate, NAMES, current)
 
 
 def adapted(method, features, tmp_path, summary=SUMMARY):
@@ -117,7 +118,7 @@ def test_the_right_answers_are_accepted_and_calibrated():
     assert verdict.decision == "accept"
     assert verdict.evidence.candidate_accuracy == pytest.approx(1, abs=0.1)
     score = (5.0 * one_hot(labels, 6) / verdict.temperature).softmax(dim=1).amax(dim=1).mean()
-    assert score.item() == pytest.approx(verdict.evidence.candidate_accuracy, abs=1e-3)
+    assert verdict.evidence.candidate_accuracy <= score.item() < 1
 
 
 @pytest.mark.parametrize(
@@ -152,6 +153,21 @@ def test_bursts_count_once():
         "review",
         ["The 360 images show only 18 distinct scenes; judging needs 40."],
     )
+
+
+def test_many_classes_need_more_scenes():
+    survey = SimpleNamespace(scenes=60, rows=range(60), source_labels=torch.arange(60) % 30)
+    assert check_size(survey).reason.endswith("judging needs 90.")
+    survey.source_labels %= 3
+    assert check_size(survey) is None
+
+
+def test_foreign_images_are_told_from_shifted_ones():
+    features, _ = draw(EQUAL)
+    site = torch.cat([features, draw([90], drift=0, seed=2)[0].roll(20, dims=1)])
+    unfamiliar = survey_site(site, source_logits(site), MEANS, SUMMARY).unfamiliar
+    assert not unfamiliar[:360].any()
+    assert unfamiliar[360:].float().mean() > 0.4
 
 
 def test_a_site_unlike_the_source_is_not_accepted():

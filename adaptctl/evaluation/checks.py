@@ -12,6 +12,7 @@ from adaptctl.runtime.description import VerdictName
 
 REJECTED_SHARE = 0.01
 FEWEST_SCENES = 40
+FEWEST_SCENES_A_CLASS = 3  # with fewer, a scene's neighbours are mostly of other classes
 SMALLEST_SHIFT = 0.03
 SMALLEST_GAIN = 0.005
 SMALLEST_GAIN_UNKNOWN_SHIFT = 0.02  # an unshifted site also shows a small gain, and it is false
@@ -29,11 +30,10 @@ class Finding(NamedTuple):
 
 
 def check_size(site: Survey) -> Finding | None:
-    if site.scenes >= FEWEST_SCENES:
+    needed = max(FEWEST_SCENES, round(FEWEST_SCENES_A_CLASS * _classes_in_use(site.source_labels)))
+    if site.scenes >= needed:
         return None
-    text = (
-        f"The {len(site.rows)} images show only {site.scenes} distinct scenes; judging needs {FEWEST_SCENES}."
-    )
+    text = f"The {len(site.rows)} images show only {site.scenes} distinct scenes; judging needs {needed}."
     return Finding("review", text)
 
 

@@ -161,21 +161,24 @@ def _even_labelling(site: Survey, refiner: _Refiner, scores: Tensor) -> Tensor:
     spread = scores.std(0, correction=0) + EPSILON
     centred = scores - scores.mean(0)
     levelled = centred * spread.mean() / spread
-    labelling = _even_softmax(START_SHARPNESS * levelled)
+    # Foreign images must not fill a class's share, or they would drive its real members out.
+    counted = torch.ones(site.scenes) if site.unfamiliar is None else 1.001 - site.unfamiliar.float()
+    labelling = _even_softmax(START_SHARPNESS * levelled, counted)
     for _ in range(EVEN_ROUNDS):
         closeness = places @ normalize(labelling.T @ places, dim=1).T
         labelling = _even_softmax(
             EVEN_SOURCE_WEIGHT * levelled
             + EVEN_CENTROID_WEIGHT * closeness
-            + NEIGHBOUR_WEIGHT * (site.graph @ labelling)
+            + NEIGHBOUR_WEIGHT * (site.graph @ labelling),
+            counted,
         )
     return refiner.refine(labelling, EVEN_SOURCE_WEIGHT * centred, SHORT_ROUNDS)
 
 
-def _even_softmax(logits: Tensor) -> Tensor:
+def _even_softmax(logits: Tensor, weights: Tensor) -> Tensor:
     """Unbalanced optimal transport towards equal class shares, by Sinkhorn's iteration."""
     offsets = torch.zeros(logits.shape[1])
     for _ in range(8):
-        shares = (logits + offsets).softmax(1).mean(0)
+        shares = weights @ (logits + offsets).softmax(1) / weights.sum()
         offsets = EVEN_PRESSURE * (offsets - (shares * len(shares) + 1e-6).log())
     return (logits + offsets).softmax(1)

@@ -1,9 +1,7 @@
 """Figures about a site that need no labels."""
 
-import math
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
@@ -11,7 +9,6 @@ from adaptctl.evaluation.calibration import solve_temperature
 from adaptctl.evaluation.scenes import EPSILON
 from adaptctl.evaluation.survey import Survey
 
-FAMILIAR_ENERGY = 1.3  # times that of a random direction
 CUT_ERROR_RATE = 0.2
 UNFAMILIAR_ERROR_RATE = 0.8
 
@@ -43,20 +40,10 @@ def measure_shift(site: Survey) -> float | None:
     return float((common[paired].sum() / (spread[paired].sum() + EPSILON)).clamp(0, 1))
 
 
-def unfamiliar_scenes(site: Survey, class_directions: Tensor) -> Tensor | None:
-    """Scenes with hardly more of their length along the source's class directions than chance gives."""
-    classes, width = class_directions.shape
-    if classes > width / 4:  # then everything lies along them
-        return None
-    contrasts = class_directions[1:].float() - class_directions.float().mean(0)
-    energy = (site.features @ torch.linalg.qr(contrasts.T).Q).norm(dim=1)
-    return energy < FAMILIAR_ENERGY * math.sqrt((classes - 1) / width)
-
-
-def estimate_accuracy(site: Survey, labels: Tensor, opinion: Tensor, unfamiliar: Tensor | None) -> float:
+def estimate_accuracy(site: Survey, labels: Tensor, opinion: Tensor) -> float:
     """Agreement with the second opinion, less a part for unfamiliar scenes and for tangled classes."""
-    if unfamiliar is not None:
-        opinion = opinion * (1 - UNFAMILIAR_ERROR_RATE * unfamiliar[:, None])
+    if site.unfamiliar is not None:
+        opinion = opinion * (1 - UNFAMILIAR_ERROR_RATE * site.unfamiliar[:, None])
     return agreement(opinion, labels) * (1 - CUT_ERROR_RATE * site.cut(opinion.argmax(1)))
 
 
@@ -64,6 +51,10 @@ def agreement(opinion: Tensor, labels: Tensor) -> float:
     return float(opinion.gather(1, labels[:, None]).mean())
 
 
-def temperature_for(logits: Tensor, accuracy: float) -> float:
-    """The temperature at which the mean top score equals the accuracy."""
-    return solve_temperature(lambda t: float((logits / t).softmax(1).amax(1).mean()) - accuracy)
+def temperature_for(logits: Tensor, opinion: Tensor, estimate: float) -> float:
+    """The temperature at which the mean top score is midway between two guesses at the accuracy.
+
+    The estimate runs low on the sites that go well, and the plain agreement runs high on the others.
+    """
+    target = (estimate + agreement(opinion, logits.argmax(1))) / 2
+    return solve_temperature(lambda t: float((logits / t).softmax(1).amax(1).mean()) - target)

@@ -11,6 +11,8 @@ from adaptctl.evaluation.scenes import EPSILON, group_means, group_scenes
 from adaptctl.evaluation.source_summary import SourceSummary
 
 SMOOTHING = 0.4
+FAMILIAR_ENERGY = 1.3  # times that of a random direction
+UNFAMILIAR_VOTE = 0.7
 SAMPLE_CAP = 20_000  # the neighbour search is quadratic, and more images add little evidence
 WHITENING_FLOOR = 0.01  # of the total variance; weaker directions are noise and are not amplified
 SCORE_WEIGHT_IN_GRAPH = 0.4
@@ -29,6 +31,7 @@ class Survey:
     scores: Tensor  # the source's logits and its class means' scores, standardised
     graph: Tensor  # sparse; a row sums to less than 1, and to much less for an isolated scene
     attachment: Tensor  # 0 to 1: a scene's closeness to its neighbours, against theirs to their own
+    unfamiliar: Tensor | None  # which scenes are unlike anything in the source, where that can be told
     summary: SourceSummary | None
 
     @property
@@ -67,9 +70,16 @@ class Survey:
 
 @torch.no_grad()
 def survey_site(
-    features: Tensor, source_logits: Tensor, summary: SourceSummary | None = None, seed: int = 0
+    features: Tensor,
+    source_logits: Tensor,
+    class_directions: Tensor,
+    summary: SourceSummary | None = None,
+    seed: int = 0,
 ) -> Survey:
-    """`features` are the trunk's, on the CPU. Neither their scale nor that of the logits matters."""
+    """`features` are the trunk's, on the CPU. Neither their scale nor that of the logits matters.
+
+    `class_directions`, [classes, width], says which way each of the source's logits grows.
+    """
     rows = torch.arange(len(features))
     if len(rows) > SAMPLE_CAP:
         rows = torch.randperm(len(rows), generator=torch.Generator().manual_seed(seed))[:SAMPLE_CAP]
@@ -84,10 +94,34 @@ def survey_site(
     whitened = components / (components.square().mean(0) + WHITENING_FLOOR).sqrt()
     places = torch.cat([normalize(whitened, dim=1), SCORE_WEIGHT_IN_GRAPH * normalize(scores, dim=1)], dim=1)
     graph, attachment = neighbour_graph(normalize(places, dim=1))
-    sizes = scene_of_row.bincount()
+    sizes, unfamiliar = scene_of_row.bincount(), _unfamiliar(scenes, graph, class_directions)
     return Survey(
-        rows, scene_of_row, sizes, scenes, components, source_labels, scores, graph, attachment, summary
+        rows,
+        scene_of_row,
+        sizes,
+        scenes,
+        components,
+        source_labels,
+        scores,
+        graph,
+        attachment,
+        unfamiliar,
+        summary,
     )
+
+
+def _unfamiliar(scenes: Tensor, graph: Tensor, class_directions: Tensor) -> Tensor | None:
+    """Scenes that, like their neighbours, lie hardly more along the class directions than chance gives."""
+    classes, width = class_directions.shape
+    if classes > width / 4:  # then everything lies along them
+        return None
+    contrasts = class_directions[1:] - class_directions.mean(0)
+    energy = (scenes @ torch.linalg.qr(contrasts.T).Q).norm(dim=1, keepdim=True)
+    votes = (energy < FAMILIAR_ENERGY * ((classes - 1) / width) ** 0.5).float()
+    degrees = graph @ torch.ones_like(votes) + EPSILON
+    for _ in range(3):
+        votes = (votes + graph @ votes / degrees) / 2
+    return votes.squeeze(1) >= UNFAMILIAR_VOTE
 
 
 def standardise(scores: Tensor) -> Tensor:

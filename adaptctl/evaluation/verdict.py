@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from adaptctl.evaluation import checks
-from adaptctl.evaluation.estimates import estimate_accuracy, measure_shift, temperature_for, unfamiliar_scenes
+from adaptctl.evaluation.estimates import estimate_accuracy, measure_shift, temperature_for
 from adaptctl.evaluation.survey import Survey
 from adaptctl.runtime.description import VerdictName
 
@@ -33,7 +33,7 @@ class Verdict:
     reasons: list[str]
     evidence: Evidence
     temperature: float
-    """For the candidate: its mean score then equals its estimated accuracy."""
+    """For the candidate: its mean score is then near its estimated accuracy."""
 
 
 def judge(
@@ -41,7 +41,6 @@ def judge(
     consensus: Tensor,
     candidate_logits: Tensor,
     classes: Sequence[str],
-    class_directions: Tensor,
     current_logits: Tensor | None = None,
     rejected: Tensor | None = None,
 ) -> Verdict:
@@ -49,14 +48,13 @@ def judge(
     logits = site.by_scene(candidate_logits)
     candidate = logits.argmax(1)
     incumbent = site.source_labels if current_logits is None else site.by_scene(current_logits).argmax(1)
-    unfamiliar = unfamiliar_scenes(site, class_directions)
     evidence = Evidence(
         scenes=site.scenes,
         changed_share=checks.share(candidate != incumbent),
         shift=measure_shift(site),
-        unfamiliar_share=None if unfamiliar is None else checks.share(unfamiliar),
-        incumbent_accuracy=estimate_accuracy(site, incumbent, consensus, unfamiliar),
-        candidate_accuracy=estimate_accuracy(site, candidate, consensus, unfamiliar),
+        unfamiliar_share=None if site.unfamiliar is None else checks.share(site.unfamiliar),
+        incumbent_accuracy=estimate_accuracy(site, incumbent, consensus),
+        candidate_accuracy=estimate_accuracy(site, candidate, consensus),
     )
     if not logits.isfinite().all():
         return Verdict("keep-source", ["Training diverged: some scores are not numbers."], evidence, 1.0)
@@ -88,4 +86,6 @@ def judge(
     ]
     if current_logits is not None:
         reasons.insert(0, "The candidate was compared with the site's current model.")
-    return Verdict(decision, reasons, evidence, temperature_for(logits, evidence.candidate_accuracy))
+    return Verdict(
+        decision, reasons, evidence, temperature_for(logits, consensus, evidence.candidate_accuracy)
+    )

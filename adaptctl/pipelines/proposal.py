@@ -40,7 +40,9 @@ def propose(
     others: Sequence[OtherSource] = (),
 ) -> Proposal:
     takes_pixels = settings.adapt.needs_pixels
-    survey = survey_site(site.source_features, site.logits(source), summary, trainer.seed)
+    survey = survey_site(
+        site.source_features, site.logits(source), _class_directions(source), summary, trainer.seed
+    )
     consensus = label_scenes(survey)
     classifier = source.classifier(takes_pixels=takes_pixels)
     peers = [
@@ -57,8 +59,8 @@ def propose(
     candidate = source.updated(classifier)
     logits = site.logits(candidate)
     rejected = None if outcome.unknown_entropy is None else relative_entropy(logits) > outcome.unknown_entropy
-    directions, current_logits = _class_directions(source), site.logits(current) if current else None
-    verdict = judge(survey, consensus, logits, classes, directions, current_logits, rejected)
+    current_logits = site.logits(current) if current else None
+    verdict = judge(survey, consensus, logits, classes, current_logits, rejected)
     return Proposal(candidate, outcome.unknown_entropy, survey, verdict)
 
 

@@ -9,8 +9,7 @@ from adaptctl.methods.source_free.task import Outcome, Task
 from adaptctl.models.classifier import LinearNeck
 from adaptctl.training.inputs import Batch
 
-REHEARSAL_WEIGHT = 0.5
-CLASS_MEAN_SHARE = 0.6  # a site's images show less of their class's mean than the source's do
+CLASS_MEAN_SHARE = 0.45  # a site's images show less of their class's mean than the source's do
 
 
 class RehearsingDistillation(Distillation):
@@ -39,7 +38,7 @@ class RehearsingDistillation(Distillation):
             rehearsal = functional.cross_entropy(
                 self.classifier.hypothesis(self.classifier.neck(made_up)), labels
             )
-        return super().losses(batch, progress) | {"rehearsal": REHEARSAL_WEIGHT * rehearsal}
+        return super().losses(batch, progress) | {"rehearsal": rehearsal}
 
 
 def auto(task: Task) -> Outcome:
