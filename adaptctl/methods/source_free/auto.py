@@ -9,17 +9,20 @@ from adaptctl.methods.source_free.task import Outcome, Task
 from adaptctl.models.classifier import LinearNeck
 from adaptctl.training.inputs import Batch
 
+REHEARSAL_WEIGHT = 2.0
+WELL_SHOWN = 0.3  # of the mean class size; real scenes teach better than made-up ones
 CLASS_MEAN_SHARE = 0.45  # a site's images show less of their class's mean than the source's do
 
 
 class RehearsingDistillation(Distillation):
     """Keeps the classes that the site has not shown yet, which would otherwise fade.
 
-    It rehearses every class on made-up features: a site scene, with its class's mean swapped for another's.
+    It rehearses them on made-up features: a site scene, with its class's mean swapped for another's.
     """
 
     class_parts: Tensor
     backgrounds: Tensor
+    need: Tensor
 
     def __init__(self, task: Task, targets: Tensor, class_means: Tensor) -> None:
         super().__init__(task, targets)
@@ -28,6 +31,8 @@ class RehearsingDistillation(Distillation):
         self.register_buffer(
             "backgrounds", task.survey.features - task.consensus @ class_parts, persistent=False
         )
+        shown = task.consensus.sum(dim=0)
+        self.register_buffer("need", torch.exp(-shown / shown.mean() / WELL_SHOWN), persistent=False)
 
     def losses(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         labels = torch.randint_like(batch.indices, len(self.class_parts))
@@ -35,10 +40,9 @@ class RehearsingDistillation(Distillation):
             self.class_parts[labels] + self.backgrounds[torch.randint_like(labels, len(self.backgrounds))]
         )
         with torch.autocast(made_up.device.type, enabled=False):
-            rehearsal = functional.cross_entropy(
-                self.classifier.hypothesis(self.classifier.neck(made_up)), labels
-            )
-        return super().losses(batch, progress) | {"rehearsal": rehearsal}
+            logits = self.classifier.hypothesis(self.classifier.neck(made_up))
+        rehearsal = (self.need[labels] * functional.cross_entropy(logits, labels, reduction="none")).mean()
+        return super().losses(batch, progress) | {"rehearsal": REHEARSAL_WEIGHT * rehearsal}
 
 
 def auto(task: Task) -> Outcome:
