@@ -43,6 +43,7 @@ MISFILED_CONTACT = 0.1
 # The choice between the two labellings, in shares of edge weight cut.
 STRAYING_COST = 1.0
 VARIETY_BONUS = 0.04
+MIX_CHANGE_COST = 0.1
 CUT_NOISE = 0.35
 
 
@@ -54,6 +55,8 @@ def label_scenes(site: Survey) -> Tensor:
     cautious = _cautious_labelling(site, refiner, scores)
     even = _even_labelling(site, refiner, scores)
     advantage = _cost(site, cautious.argmax(1)) - _cost(site, even.argmax(1))
+    # The further the even labelling moves the class mix, the more evidence it needs.
+    advantage -= MIX_CHANGE_COST * float((site.familiarity @ (even - cautious)).abs().sum()) / 2
     # A cut is a mean over scenes, so its noise falls with their root.
     return cautious.lerp(even, torch.sigmoid(torch.tensor(advantage * site.scenes**0.5 / CUT_NOISE)))
 
@@ -162,7 +165,7 @@ def _even_labelling(site: Survey, refiner: _Refiner, scores: Tensor) -> Tensor:
     centred = scores - scores.mean(0)
     levelled = centred * spread.mean() / spread
     # Foreign images must not fill a class's share, or they would drive its real members out.
-    counted = torch.ones(site.scenes) if site.unfamiliar is None else 1.001 - site.unfamiliar.float()
+    counted = site.familiarity
     labelling = _even_softmax(START_SHARPNESS * levelled, counted)
     for _ in range(EVEN_ROUNDS):
         closeness = places @ normalize(labelling.T @ places, dim=1).T
@@ -179,6 +182,6 @@ def _even_softmax(logits: Tensor, weights: Tensor) -> Tensor:
     """Unbalanced optimal transport towards equal class shares, by Sinkhorn's iteration."""
     offsets = torch.zeros(logits.shape[1])
     for _ in range(8):
-        shares = weights @ (logits + offsets).softmax(1) / weights.sum()
+        shares = weights @ (logits + offsets).softmax(1)
         offsets = EVEN_PRESSURE * (offsets - (shares * len(shares) + 1e-6).log())
     return (logits + offsets).softmax(1)

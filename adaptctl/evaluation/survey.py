@@ -42,6 +42,12 @@ class Survey:
     def classes(self) -> int:
         return self.scores.shape[1]
 
+    @property
+    def familiarity(self) -> Tensor:
+        """Weights for the scenes that sum to 1, and are nearly 0 for unfamiliar ones."""
+        weights = torch.ones(self.scenes) if self.unfamiliar is None else 1.001 - self.unfamiliar.float()
+        return weights / weights.sum()
+
     def by_scene(self, per_image: Tensor) -> Tensor:
         """Average a matrix with a row for every image of the site over each scene."""
         return group_means(per_image[self.rows].float(), self.scene_of_row)
