@@ -22,7 +22,8 @@ def main() -> None:
     }
     for digest, path in list(distinct.items())[:IMAGES]:
         (site / f"{digest}{path.suffix}").symlink_to(path)
-    adaptctl.train(arguments.data / "office31/dslr", model, force=True)
+    if not model.exists():
+        adaptctl.train(arguments.data / "office31/dslr", model)
     for name in ("first run", "again"):
         cost = harness.measure("-m", "adaptctl", "adapt", model, site, "--out", out, "--force")
         harness.row(name, f"{cost.seconds:.0f} s", f"{cost.peak_gigabytes:.2f} GB")

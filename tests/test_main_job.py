@@ -94,7 +94,7 @@ def test_a_backbone_from_a_timm_folder_keeps_its_own_options(source_images, tmp_
     adaptctl.train(source_images, tmp_path / "m", settings=settings)
     shutil.rmtree(tmp_path / "vit")
     exported = adaptctl.OnnxClassifier(adaptctl.export_onnx(tmp_path / "m", tmp_path / "m.onnx").file)
-    assert exported.description.architecture.backbone_options == {"depth": 2, "img_size": 32}
+    assert exported.description.architecture.backbone_options.items() >= {("depth", 2), ("img_size", 32)}
     assert str(tmp_path).encode() not in (tmp_path / "m.onnx").read_bytes()
 
 

@@ -6,7 +6,7 @@ from torch.nn.functional import normalize
 
 SAME_SCENE_SIMILARITY = 0.9  # cosine, once the site's mean is removed
 SAME_PICTURE_SIMILARITY = 0.995  # plain cosine: centring would blow up the noise of a one-scene site
-BLOCK_ROWS = 1024
+BLOCK_ROWS = 256  # several blocks of similarities are alive at once
 EPSILON = 1e-9
 
 

@@ -77,13 +77,12 @@ def _timm_backbone(settings: ModelSettings, file: Path | None) -> Backbone:
     options: dict[str, Any] = {}
     if origin:
         load_config = load_model_config_from_hf if origin == "hf-hub" else load_model_config_from_path
-        config, name, options = load_config(name)
-    elif timm.is_model(name):
-        registered = timm.models.get_pretrained_cfg(name)
-        config = registered.to_dict() if registered else {}
-    else:
+        _, name, options = load_config(name)
+    if not timm.is_model(name):
         raise unknown_name("backbone", name, [*timm.list_models(), LENET])
-    if config.get("fixed_input_size"):
+    # By the architecture, not a saved config: one that resizes its position table at run time cannot export.
+    registered = timm.models.get_pretrained_cfg(timm.models.split_model_name_tag(name)[0])
+    if registered and registered.fixed_input_size:
         options["img_size"] = settings.size
     module = timm.create_model(
         settings.backbone,
