@@ -24,7 +24,6 @@ class Survey:
 
     rows: Tensor  # the sampled images, as indices into the site
     scene_of_row: Tensor
-    scene_sizes: Tensor
     features: Tensor  # unit length
     components: Tensor  # principal components, strongest first, with a total variance of 1
     source_labels: Tensor
@@ -100,11 +99,10 @@ def survey_site(
     whitened = components / (components.square().mean(0) + WHITENING_FLOOR).sqrt()
     places = torch.cat([normalize(whitened, dim=1), SCORE_WEIGHT_IN_GRAPH * normalize(scores, dim=1)], dim=1)
     graph, attachment = neighbour_graph(normalize(places, dim=1))
-    sizes, unfamiliar = scene_of_row.bincount(), _unfamiliar(scenes, graph, class_directions)
+    unfamiliar = _unfamiliar(scenes, graph, class_directions)
     return Survey(
         rows,
         scene_of_row,
-        sizes,
         scenes,
         components,
         source_labels,

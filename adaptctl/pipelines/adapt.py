@@ -90,7 +90,7 @@ def adapt(
     require_two(Path(site), files)
     site_name = site_name or Path(site).resolve().name
     fingerprint = digest_of([file.digest for file in files])
-    models = [open_model(Path(path)).description.model_dump() for path in (model, *also)]
+    models = [parent.description.model_dump(), *(other.description.model_dump() for other in others)]
     job = digest_of(method, resolved.model_dump(), seed, fingerprint, models)
 
     with output.staged(job) as work, tracked("adapt", site_name, parent.description.run_id) as run:

@@ -10,9 +10,11 @@ from adaptctl.methods.table import METHODS
 from adaptctl.models.folder import ModelFolder, open_model
 from adaptctl.models.weights import Weights
 from adaptctl.records import StrPath
+from adaptctl.runtime.description import ModelDescription
 
 
 class OtherSource(NamedTuple):
+    description: ModelDescription
     weights: Weights
     columns: list[int]
     """Where its output has each of the first source's classes."""
@@ -44,7 +46,6 @@ def open_other_sources(paths: Sequence[StrPath], source: ModelFolder, method: st
                 f"{path} and {source.path} differ in the class {name_some(differing)}. "
                 "Train every source on the same classes."
             )
-        others.append(
-            OtherSource(other.weights(other.description.deployed), [columns[key] for key in wanted])
-        )
+        weights = other.weights(other.description.deployed)
+        others.append(OtherSource(other.description, weights, [columns[key] for key in wanted]))
     return others

@@ -47,7 +47,7 @@ class RehearsingDistillation(Distillation):
 
 def auto(task: Task) -> Outcome:
     survey, neck = task.survey, task.classifier.neck
-    weights = 1 / survey.scene_sizes[survey.scene_of_row]  # a burst counts once
+    weights = 1 / survey.scene_of_row.bincount()[survey.scene_of_row]  # a burst counts once
     targets = torch.zeros(len(task.inputs), survey.classes)  # images beyond the survey's sample weigh nothing
     targets[survey.rows] = task.consensus[survey.scene_of_row] * weights.unsqueeze(1)
     targets *= len(targets) / weights.sum()
