@@ -113,6 +113,10 @@ def print_estimates(trials: list[dict], methods: list[str]) -> None:
         ]
         figures = (np.mean(errors), np.quantile(errors, 0.9), *np.mean(calibration, axis=0))
         row(method, *(f"{100 * figure:.1f}" for figure in figures))
+    large = [one for one in where(trials, method="auto") if one["distinct"] >= 100]
+    if balanced := [gain(one, "balanced_accuracy", guarded=True) for one in large]:
+        fell = sum(change < HARM for change in balanced)
+        print(f"\nauto, balanced accuracy: {fell} of {len(large)} harmed; worst {100 * min(balanced):+.1f}.")
     if later := [one["later"] for one in where(trials, method="auto") if "later" in one]:
         before, after = 100 * np.mean(later, axis=0)
         worst = 100 * np.diff(later).min()
