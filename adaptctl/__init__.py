@@ -26,10 +26,12 @@ if TYPE_CHECKING:
     from adaptctl.pipelines.train import train
     from adaptctl.pipelines.validate import validate
     from adaptctl.runtime.classifier import OnnxClassifier
+    from adaptctl.runtime.detector import OnnxDetector
 
 # Imported on first use, so that `--help` and `predict` never pay for torch.
 _HOMES = {
     "OnnxClassifier": "runtime.classifier",
+    "OnnxDetector": "runtime.detector",
     "adapt": "pipelines.adapt",
     "decide": "pipelines.decide",
     "demo": "pipelines.demo",
@@ -46,6 +48,7 @@ __all__ = [
     "CheckFailed",
     "InputError",
     "OnnxClassifier",
+    "OnnxDetector",
     "adapt",
     "decide",
     "demo",

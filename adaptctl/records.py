@@ -3,14 +3,19 @@
 import hashlib
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from adaptctl.errors import InputError
 
 StrPath = str | os.PathLike[str]
+
+
+def as_paths(paths: StrPath | Sequence[StrPath]) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
 
 
 class Record(BaseModel):
@@ -31,18 +36,7 @@ class StoredRecord(Record):
 
     @classmethod
     def from_json(cls, text: str | bytes, origin: StrPath) -> Self:
-        try:
-            fields = json.loads(text)
-            version, newest = fields["format_version"], cls.model_fields["format_version"].default
-            if version > newest:
-                raise InputError(
-                    f"{origin} has format version {version}, and this adaptctl reads up to {newest}. "
-                    "Upgrade adaptctl."
-                )
-            return cls.model_validate(fields)
-        except (ValueError, KeyError, TypeError) as error:
-            cause = first_problem(error) if isinstance(error, ValidationError) else repr(error)
-            raise InputError(f"{origin} is damaged ({cause}). Copy it again, or make it anew.") from error
+        return read_by_task(text, origin, cls, cls)
 
     @classmethod
     def read(cls, file: Path) -> Self:
@@ -50,6 +44,29 @@ class StoredRecord(Record):
 
     def write(self, file: Path) -> None:
         file.write_text(self.to_json(), encoding="utf-8")
+
+
+ForClasses = TypeVar("ForClasses", bound=StoredRecord)
+ForBoxes = TypeVar("ForBoxes", bound=StoredRecord)
+
+
+def read_by_task(
+    text: str | bytes, origin: StrPath, classification: type[ForClasses], detection: type[ForBoxes]
+) -> ForClasses | ForBoxes:
+    """The stored record, as the type that its `task` names."""
+    try:
+        fields = json.loads(text)
+        version = fields["format_version"]
+        kind = detection if fields.get("task") == "detection" else classification
+        if version > (newest := kind.model_fields["format_version"].default):
+            raise InputError(
+                f"{origin} has format version {version}, and this adaptctl reads up to {newest}. "
+                "Upgrade adaptctl."
+            )
+        return kind.model_validate(fields)
+    except (ValueError, KeyError, TypeError) as error:
+        cause = first_problem(error) if isinstance(error, ValidationError) else repr(error)
+        raise InputError(f"{origin} is damaged ({cause}). Copy it again, or make it anew.") from error
 
 
 def first_problem(error: ValidationError) -> str:

@@ -1,4 +1,3 @@
-# A frozen DINOv2-S with a trained head. Each image passes the trunk once, and is cached.
+# For classes, a frozen DINOv2-S with a trained head. For boxes, a light Faster R-CNN.
 # What a profile leaves out has the value in docs/settings.md.
-model:
-  backbone: vit_small_patch14_dinov2.lvd142m
+data: {}

@@ -1,5 +1,6 @@
 # SHOT's published recipe for MNIST and USPS: a LeNet, trained from scratch.
 # The paper augments only USPS as a source; here every source is, so that one profile serves all.
+task: classification
 model:
   backbone: lenet
   weights: random

@@ -1,4 +1,5 @@
 # SHOT's published recipe for Office-31. Every layer learns, so a CPU needs hours.
+task: classification
 model:
   backbone: resnet50.tv_in1k
   size: 224

@@ -64,6 +64,11 @@ def site_onnx(stage, site_model):
 
 
 @pytest.fixture(scope="session")
+def detection_demo(stage):
+    return adaptctl.demo(stage / "detection-demo", detection=True).onnx.parent
+
+
+@pytest.fixture(scope="session")
 def mlflow_client(private_home, source_model):
     from mlflow import MlflowClient
 

@@ -7,13 +7,15 @@ import pytest
 from scenes import contents, write_scenes
 
 import adaptctl
-from adaptctl.data.labelled import read_labelled
+from adaptctl.data.labelled import LabelledData
 from adaptctl.data.site import list_images, read_site
 from adaptctl.settings.schema import DataSettings
 
 
 def held_out(folder, seed=0):
-    return {sample.digest for sample in read_labelled([folder], DataSettings(), seed).split("held-out")}
+    return {
+        sample.digest for sample in LabelledData([folder]).classes(DataSettings(), seed).split("held-out")
+    }
 
 
 def test_prepare_reports_the_designed_keys_and_leaves_the_input_alone(cli, source_images, tmp_path):
@@ -44,7 +46,7 @@ def test_a_prepared_data_set_keeps_its_split_and_notices_changes(tmp_path):
 def test_copies_never_straddle_the_split_even_across_domains(tmp_path):
     first = write_scenes(tmp_path / "first", 10)
     adaptctl.prepare(shutil.copytree(first, tmp_path / "second"), tmp_path / "set", seed=3)
-    manifest = read_labelled([first, tmp_path / "set"], DataSettings(held_out=0.5), 0)
+    manifest = LabelledData([first, tmp_path / "set"]).classes(DataSettings(held_out=0.5), 0)
     sides = [{sample.digest for sample in manifest.split(split)} for split in ("train", "held-out")]
     assert sides[1]
     assert not sides[0] & sides[1]
@@ -53,7 +55,7 @@ def test_copies_never_straddle_the_split_even_across_domains(tmp_path):
 def test_train_and_val_folders_are_splits_not_classes(tmp_path):
     for seed, (name, count) in enumerate({"Train": 5, "val": 2, "test": 1}.items()):
         write_scenes(tmp_path / name, count, seed)
-    manifest = read_labelled([tmp_path], DataSettings(), 0)
+    manifest = LabelledData([tmp_path]).classes(DataSettings(), 0)
     assert manifest.classes == ["bar", "cross", "ring"]
     assert [len(manifest.split(split)) for split in ("train", "held-out", "test")] == [15, 6, 3]
 
@@ -61,7 +63,7 @@ def test_train_and_val_folders_are_splits_not_classes(tmp_path):
 def test_domains_join_their_classes_by_name(tmp_path):
     first = write_scenes(tmp_path / "first", 2, classes=("bar", "ring"))
     second = write_scenes(tmp_path / "second", 2, seed=1, classes=("cross", "Ring\u00a0"))
-    assert read_labelled([first, second], DataSettings(), 0).classes == ["bar", "cross", "ring"]
+    assert LabelledData([first, second]).classes(DataSettings(), 0).classes == ["bar", "cross", "ring"]
 
 
 def test_names_print_in_any_locale_and_never_as_control_sequences(tmp_path):
@@ -76,8 +78,8 @@ def test_a_tree_of_domains_is_not_mistaken_for_classes(tmp_path):
     for seed, name in enumerate(("day", "night")):
         write_scenes(tmp_path / name, 2, seed)
     with pytest.raises(adaptctl.InputError, match="domain/class/image"):
-        read_labelled([tmp_path], DataSettings(), 0)
-    assert read_labelled([tmp_path], DataSettings(nested_classes=True), 0).classes == ["day", "night"]
+        LabelledData([tmp_path]).classes(DataSettings(), 0)
+    assert LabelledData([tmp_path]).classes(DataSettings(nested_classes=True), 0).classes == ["day", "night"]
 
 
 def test_unreadable_images_are_named_and_left_out(cli, tmp_path):

@@ -134,3 +134,18 @@ def test_the_map_keeps_clumps_apart():
     nearest = torch.cdist(points, points).fill_diagonal_(9).argmin(dim=1)
     assert (clump[nearest] == clump).all()
     assert flat_map(torch.ones(2, 4)).isfinite().all()
+
+
+def test_a_detectors_page_shows_counts_over_time_and_boxes_before_and_after(browser, detection_demo):
+    page, errors = browser.new_page(viewport={"width": 400, "height": 800}), []
+    page.on("console", lambda message: errors.append(message.text))
+    page.goto((detection_demo / "site-model/report.html").as_uri())
+    assert not errors
+    assert page.inner_text("#verdict h2") == "Verdict: accept"
+    assert page.locator("#pseudo-boxes polyline title").all_text_contents() == ["disc", "square"]
+    assert "Agreement across views" in page.inner_text("#figures")
+    listed = (detection_demo / "site-model/spot-check.csv").read_text().splitlines()[1:]
+    assert page.locator("#changed small").all_inner_texts() == [line.rstrip(",") for line in listed]
+    widths = page.eval_on_selector_all("#changed img", "images => images.map(image => image.naturalWidth)")
+    assert widths == [96] * 2 * len(listed)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 400

@@ -4,12 +4,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from adaptctl import InputError
+from adaptctl.settings.detection import DetectorSettings
 from adaptctl.settings.profiles import (
     adaptation_settings,
     flatten,
+    load_detector_settings,
     load_settings,
     parse_overrides,
     shipped_profiles,
+    stated_task,
 )
 from adaptctl.settings.schema import Settings
 
@@ -18,9 +21,12 @@ seeded = settings(max_examples=150, derandomize=True, deadline=None, database=No
 
 
 def test_the_shipped_profiles_load():
-    loaded = {name: load_settings(name, None) for name in shipped_profiles()}
+    for_boxes = {name for name in shipped_profiles() if stated_task(name) == "detection"}
+    loaded = {name: load_settings(name, None) for name in shipped_profiles().keys() - for_boxes}
     assert loaded.keys() == {"default", "edge", "shot-resnet50", "digits"}
     assert loaded["default"] == Settings()
+    assert len({load_detector_settings(name, None).to_json() for name in for_boxes}) == 9
+    assert load_detector_settings("default", None) == DetectorSettings()
 
 
 def test_the_published_recipe_has_the_published_values():

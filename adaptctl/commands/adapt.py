@@ -14,8 +14,13 @@ def adapt(
     method: Annotated[
         str | None,
         typer.Option(
-            help="auto (the default), shot, shot-im, shot-partial, shot-open, shot-multi, adabn, tent, aad."
+            help="For a classifier: auto (the default), shot, shot-im, shot-partial, shot-open, shot-multi, "
+            "adabn, tent, aad. For a detector: tdd (the default with --source), mean-teacher."
         ),
+    ] = None,
+    source: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="DATA", help="The labelled source data, where it is at hand. Repeatable."),
     ] = None,
     no_guard: Annotated[
         bool, typer.Option("--no-guard", help="Deploy the method's result whatever the verdict.")
@@ -51,6 +56,7 @@ def adapt(
         out,
         method=method,
         guard=not no_guard,
+        source=source or (),
         current=current,
         also=also or (),
         site_name=site_name,

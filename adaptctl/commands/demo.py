@@ -9,6 +9,9 @@ from adaptctl.commands import shared
 
 def demo(
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="Where to work.")] = Path("adaptctl-demo"),
+    detection: Annotated[
+        bool, typer.Option("--detection", help="With a detector, on generated scenes.")
+    ] = False,
     profile: shared.IdleProfile = None,
     assignments: shared.IdleAssignments = None,
     seed: shared.Seed = 0,
@@ -21,9 +24,11 @@ def demo(
     Example: adaptctl demo
     """
     shared.note_idle_settings(profile, assignments)
-    result = adaptctl.demo(directory, seed=seed, device=device, force=force)
+    result = adaptctl.demo(directory, detection=detection, seed=seed, device=device, force=force)
+    title, key = ("AP50", "ap50") if detection else ("Accuracy", "accuracy")
+    before, after = (getattr(result, f"{key}_{when}") for when in ("before", "after"))
     lines = [
-        f"Accuracy at the site: {result.accuracy_before:.1%} before, {result.accuracy_after:.1%} after.",
+        f"{title} at the site: {before:.1%} before, {after:.1%} after.",
         f"Verdict: {result.verdict}",
         f"ONNX file: {result.onnx}",
         f"Predictions: {result.predictions}",

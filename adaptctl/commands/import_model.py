@@ -14,13 +14,16 @@ def import_model(
         Path, typer.Argument(metavar="WEIGHTS", help="safetensors, or a weights-only checkpoint.")
     ],
     arch: Annotated[
-        str, typer.Option(metavar="NAME", help="Such as resnet50, timm:resnet50 or torchvision:vgg16.")
+        str, typer.Option(metavar="NAME", help="Such as resnet50, timm:resnet50 or fasterrcnn_resnet50_fpn.")
     ],
     classes: Annotated[
         Path, typer.Option(metavar="FILE", help="Class names in output order: lines, or JSON.")
     ],
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model folder to write.")],
-    size: Annotated[int | None, typer.Option(help="The side of the square that the network sees.")] = None,
+    size: Annotated[
+        int | None, typer.Option(help="The side of the square that the network sees; a detector's min_size.")
+    ] = None,
+    max_size: Annotated[int | None, typer.Option(help="A detector's longer side at most.")] = None,
     resize: Annotated[int | None, typer.Option(help="The side to resize to before the centre crop.")] = None,
     keep_aspect: Annotated[
         bool | None, typer.Option("--keep-aspect/--squeeze", help="Resize the shorter side, or both.")
@@ -35,7 +38,7 @@ def import_model(
     force: shared.Force = False,
     as_json: shared.AsJson = False,
 ) -> None:
-    """Take in a torchvision or timm classifier that was trained elsewhere.
+    """Take in a torchvision or timm classifier, or a torchvision Faster R-CNN, that was trained elsewhere.
 
     Preprocessing that you do not state is the library's own for that architecture.
 
@@ -47,6 +50,7 @@ def import_model(
         arch=arch,
         classes=classes,
         size=size,
+        max_size=max_size,
         resize=resize,
         keep_aspect=keep_aspect,
         interpolation=interpolation,
@@ -56,11 +60,11 @@ def import_model(
         settings=shared.overrides(assignments),
         force=force,
     )
-    stated = ("size", "resize", "keep_aspect", "interpolation", "mean", "std")
+    stated = ("size", "max_size", "resize", "keep_aspect", "interpolation", "mean", "std")
     lines = [
-        f"Imported a {result.library} classifier of {len(result.classes)} classes.",
+        f"Imported a {result.library} model of {len(result.classes)} classes.",
         "Check that this is the preprocessing you evaluate it with; each line has an option:",
-        *(f"  {name}: {result.preprocessing[name]}" for name in stated),
+        *(f"  {name}: {result.preprocessing[name]}" for name in stated if name in result.preprocessing),
         f"Wrote {result.model}",
     ]
     shared.show(result, as_json, lines)

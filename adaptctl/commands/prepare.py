@@ -5,10 +5,13 @@ import typer
 
 import adaptctl
 from adaptctl.commands import shared
+from adaptctl.errors import name_some
 
 
 def prepare(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A folder of class folders.")],
+    data: Annotated[
+        Path, typer.Argument(metavar="DATA", help="Class folders, or a folder or file of boxes.")
+    ],
     out: Annotated[Path, typer.Option(metavar="DATASET", help="The folder to write.")],
     profile: shared.Profile = None,
     assignments: shared.Assignments = None,
@@ -23,9 +26,17 @@ def prepare(
     """
     settings = shared.overrides(assignments)
     result = adaptctl.prepare(data, out, profile=profile, settings=settings, seed=seed, force=force)
+    of_boxes = [
+        f"{result.boxes} boxes and {result.ignored_regions} ignored regions; {result.empty_images} images have no box.",
+        *(
+            f"{len(images)} {kind}: {name_some(dict.fromkeys(images))}"
+            for kind, images in result.repairs.items()
+        ),
+    ]
     lines = [
-        *shared.table(("class", "images"), result.per_class.items()),
+        *shared.table(("class", "boxes" if result.boxes else "images"), result.per_class.items()),
         f"\n{result.images} images in {len(result.classes)} classes; {result.held_out} held out.",
+        *(of_boxes if result.boxes else ()),
         f"{result.duplicates} exact duplicates, kept on one side of the split.",
         f"{len(result.unreadable)} unreadable files, left out.",
         f"Wrote {result.dataset}, fingerprint {result.fingerprint[:12]}.",

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Profile = Annotated[
     str | None,
     typer.Option(
-        "--profile", metavar="NAME|FILE", help="default, edge, shot-resnet50, digits, or a YAML file."
+        "--profile", metavar="NAME|FILE", help="A shipped one, such as edge or tdd-c2f-resnet50, or YAML."
     ),
 ]
 Assignments = Annotated[
@@ -31,6 +31,8 @@ IdleAssignments = Annotated[list[str] | None, typer.Option("--set", hidden=True)
 IdleSeed = Annotated[int, typer.Option("--seed", hidden=True)]
 IdleDevice = Annotated[str, typer.Option("--device", hidden=True)]
 
+SCORE_TITLES = {"accuracy": "accuracy", "balanced_accuracy": "balanced", "ap50": "AP50", "ap": "COCO AP"}
+
 
 def overrides(assignments: list[str] | None) -> dict[str, object]:
     from adaptctl.settings.profiles import parse_overrides
@@ -39,12 +41,10 @@ def overrides(assignments: list[str] | None) -> dict[str, object]:
 
 
 def note_idle_settings(profile: str | None, assignments: list[str] | None) -> None:
-    """For a command that has no settings: still refuse bad ones, and say that good ones do nothing."""
     if profile or assignments:
-        from adaptctl.settings.profiles import load_settings
+        from adaptctl.settings import profiles
 
-        load_settings(profile, overrides(assignments))
-        typer.echo("--profile and --set do not affect this command.", err=True)
+        profiles.note_idle_settings(profile, overrides(assignments))
 
 
 def show(result: "DataclassInstance", as_json: bool, lines: Iterable[str]) -> None:

@@ -10,7 +10,7 @@ from adaptctl.commands import shared
 def train(
     data: Annotated[
         list[Path],
-        typer.Argument(metavar="DATA...", help="Class folders or a data set, one for each domain."),
+        typer.Argument(metavar="DATA...", help="Class folders, boxes or a data set, one for each domain."),
     ],
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model folder to write.")],
     algorithm: Annotated[str, typer.Option(help="The training algorithm.")] = "erm",
@@ -36,10 +36,14 @@ def train(
         device=device,
         force=force,
     )
+    scores = [
+        f"{title} {shared.percent(vars(result)[key])}"
+        for key, title in shared.SCORE_TITLES.items()
+        if key in vars(result)
+    ]
     lines = [
         f"Trained on {result.images} images of {len(result.classes)} classes.",
-        f"On {result.held_out} held-out images: accuracy {shared.percent(result.accuracy)}, "
-        f"balanced {shared.percent(result.balanced_accuracy)}.",
+        f"On {result.held_out} held-out images: {', '.join(scores)}.",
         f"Wrote {result.model}",
     ]
     shared.show(result, as_json, lines)

@@ -19,8 +19,8 @@ def validate(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write the scores and confusion matrix here.")
     ] = None,
-    profile: shared.IdleProfile = None,
-    assignments: shared.IdleAssignments = None,
+    profile: shared.Profile = None,
+    assignments: shared.Assignments = None,
     seed: shared.IdleSeed = 0,
     device: shared.Device = "auto",
     force: shared.Force = False,
@@ -30,20 +30,42 @@ def validate(
 
     Example: adaptctl validate gate.onnx labelled-photos --out scores
     """
-    shared.note_idle_settings(profile, assignments)
-    result = adaptctl.validate(model, data, held_out_of=held_out_of, out=out, device=device, force=force)
-    per_class = [
-        (name, one.images, *map(shared.percent, (one.recall, one.precision, one.f1)))
-        for name, one in result.per_class.items()
-    ]
+    from adaptctl.pipelines.validate import ValidateResult
+
+    settings = shared.overrides(assignments)
+    result = adaptctl.validate(
+        model,
+        data,
+        held_out_of=held_out_of,
+        out=out,
+        profile=profile,
+        settings=settings,
+        device=device,
+        force=force,
+    )
+    if isinstance(result, ValidateResult):
+        rows = [
+            (name, one.images, *map(shared.percent, (one.recall, one.precision, one.f1)))
+            for name, one in result.per_class.items()
+        ]
+        per_class = shared.table(("class", "images", "recall", "precision", "F1"), rows)
+    else:
+        rows = [
+            (name, one.boxes, *map(shared.percent, (one.ap50, one.ap)))
+            for name, one in result.per_class.items()
+        ]
+        per_class = shared.table(("class", "boxes", "AP50", "COCO AP"), rows)
     models = {"model": result.headline()} | ({"source": result.source} if result.source else {})
     overall = [
-        (name.replace("_", " "), *(shared.percent(scores[name]) for scores in models.values()))
+        (
+            shared.SCORE_TITLES[name] if name.startswith("ap") else name.replace("_", " "),
+            *(shared.percent(scores[name]) for scores in models.values()),
+        )
         for name in result.headline()
     ]
     title = f"{result.images} {'held-out ' if result.split == 'held-out' else ''}images"
     lines = [
-        *shared.table(("class", "images", "recall", "precision", "F1"), per_class),
+        *per_class,
         "",
         *shared.table((title, *models), overall),
     ]

@@ -28,10 +28,14 @@ def find_images(folder: Path) -> list[str]:
     if not folder.is_dir():
         cause = "is a file" if folder.exists() else "does not exist"
         raise InputError(f"{folder} {cause}. Give the path of a folder of images.")
-    names = sorted(_walk(folder, "", frozenset()))
+    names = [name for name in find_files(folder) if name.lower().endswith(IMAGE_SUFFIXES)]
     if not names:
         raise InputError(f"{folder} holds no images. Give a folder with {' '.join(IMAGE_SUFFIXES)} files.")
     return names
+
+
+def find_files(folder: Path) -> list[str]:
+    return sorted(_walk(folder, "", frozenset()))
 
 
 def _walk(folder: Path, prefix: str, ancestors: frozenset[Path]) -> Iterator[str]:
@@ -43,7 +47,7 @@ def _walk(folder: Path, prefix: str, ancestors: frozenset[Path]) -> Iterator[str
     for entry in visible:
         if entry.is_dir():
             yield from _walk(folder / entry.name, f"{prefix}{entry.name}/", ancestors | {real})
-        elif entry.name.lower().endswith(IMAGE_SUFFIXES):
+        else:
             yield prefix + entry.name
 
 

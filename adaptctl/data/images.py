@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from pydantic import PositiveFloat
 
 from adaptctl.errors import InputError
@@ -37,14 +38,28 @@ class Preprocessing(Record):
     """Let JPEG decode at a half, a quarter or an eighth of its size, while that is at least `resize`."""
 
 
+class Decoded(NamedTuple):
+    image: Image.Image
+    size: tuple[int, int]
+    """The width and height of the upright original."""
+    orientation: int
+    """EXIF's. 1 is upright as stored, and 5 to 8 swap width and height."""
+
+
 def open_upright(path: Path, at_least: int | None = None) -> Image.Image:
+    return decode(path, at_least).image
+
+
+def decode(path: Path, at_least: int | None = None) -> Decoded:
     """Decode to 8-bit RGB, turned as EXIF says. `at_least` allows a JPEG to shrink down to that side."""
     try:
         with Image.open(path, formats=FORMATS) as image:
-            if at_least:
-                image.draft("RGB", (at_least, at_least))
+            orientation = image.getexif().get(ExifTags.Base.Orientation)
+            stored = image.size
+            shrunk = at_least and image.draft("RGB", (at_least, at_least))
             ImageOps.exif_transpose(image, in_place=True)
-            return _to_rgb(image)
+            size = image.size if not shrunk else stored[::-1] if orientation in (5, 6, 7, 8) else stored
+            return Decoded(_to_rgb(image), size, orientation if orientation in range(1, 9) else 1)
     except UnidentifiedImageError as error:
         raise UnreadableImage(path, f"empty, or not one of {', '.join(FORMATS)}") from error
     except Exception as error:  # Pillow's decoders raise many types on damaged data

@@ -15,20 +15,20 @@ MAX_BYTES = 20_000_000
 NUMBERED_NAME = re.compile(r"(\d+)\s*[,;:\t ]\s*(\S.*)")
 
 
-def _read_text(file: Path) -> str:
+def read_text(file: Path, most_bytes: int = MAX_BYTES) -> str:
     if not file.is_file():
         raise InputError(f"{file} is not a file. Check the path.")
-    if file.stat().st_size > MAX_BYTES:
-        raise InputError(f"{file} is over {MAX_BYTES:,} bytes. Is it the right file?")
+    if file.stat().st_size > most_bytes:
+        raise InputError(f"{file} is over {most_bytes:,} bytes. Is it the right file?")
     try:
         return file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8 (in Excel: CSV UTF-8).") from None
 
 
-def read_class_list(file: Path) -> list[str]:
+def read_class_list(file: Path, fewest: int = 2) -> list[str]:
     """Names in the order of the model's outputs: one a line, numbered or not, or in JSON."""
-    text = _read_text(file)
+    text = read_text(file)
     if file.suffix.lower() == ".json":
         names = _names_in_json(text, file)
     else:
@@ -37,8 +37,10 @@ def read_class_list(file: Path) -> list[str]:
         names = _by_index([(m[1], m[2].strip('"')) for m in numbered if m], len(names)) or names
     if repeated := [key for key, count in Counter(map(class_key, names)).items() if count > 1]:
         raise InputError(f"{file} lists {name_some(repeated)} more than once. Give each class its own name.")
-    if len(names) < 2:
-        raise InputError(f"{file} lists fewer than two classes. Write one name a line.")
+    if len(names) < fewest:
+        raise InputError(
+            f"{file} lists {'fewer than two' if fewest > 1 else 'no'} classes. Write one name a line."
+        )
     return names
 
 
@@ -67,7 +69,7 @@ def _by_index(pairs: list[tuple[str, str]], count: int) -> list[str] | None:
 
 def read_path_labels(file: Path) -> dict[str, str]:
     """The rows of a table with the columns `path` and `label`, less those whose label is blank."""
-    text = _read_text(file)
+    text = read_text(file)
     for separator in ",;\t":
         try:
             rows = [

@@ -1,34 +1,38 @@
 """The manifest: what every reader makes of labelled data, and every later stage takes."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal, Self
+from typing import Generic, Literal, NamedTuple, Self, TypeVar
 
-from pydantic import NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from adaptctl.data.files import ImageFile, hash_images
 from adaptctl.errors import InputError, name_some
-from adaptctl.records import Record, StoredRecord, digest_of
+from adaptctl.records import Record, StoredRecord, digest_of, read_by_task
+from adaptctl.settings.detection import ClassMap
 
 MANIFEST_FILE = "dataset.json"
 Split = Literal["train", "held-out", "test"]
 
 
-class Sample(Record):
+class Entry(Record):
     domain: NonNegativeInt
     """An index into the manifest's `roots`."""
     path: str
     digest: str
-    label: str
     split: Split
 
 
-class Manifest(StoredRecord):
-    task: Literal["classification"] = "classification"
+AnyEntry = TypeVar("AnyEntry", bound=Entry)
+
+
+class Listing(StoredRecord, Generic[AnyEntry]):
+    """What the manifests of both tasks share."""
+
     roots: list[str]
     """One absolute folder a domain."""
-    samples: list[Sample]
+    samples: list[AnyEntry]
     unreadable: dict[str, str]
 
     @model_validator(mode="after")
@@ -39,6 +43,26 @@ class Manifest(StoredRecord):
                 raise ValueError(f"{sample.path} lies outside the data set's folders")
         return self
 
+    def split(self, split: Split) -> list[AnyEntry]:
+        return [sample for sample in self.samples if sample.split == split]
+
+    def files(self, samples: Iterable[AnyEntry]) -> list[ImageFile]:
+        return [ImageFile(Path(self.roots[s.domain], s.path), s.digest) for s in samples]
+
+    def check_unchanged(self, fix: str) -> None:
+        expected = self.files(self.samples)
+        present = set(hash_images([file.path for file in expected], decode=False)[0])
+        if changed := [file.path for file in expected if file not in present]:
+            raise InputError(f"{len(changed)} images are gone or changed: {name_some(changed, 3)}. {fix}")
+
+
+class Sample(Entry):
+    label: str
+
+
+class Manifest(Listing[Sample]):
+    task: Literal["classification"] = "classification"
+
     @property
     def classes(self) -> list[str]:
         return sorted({sample.label for sample in self.samples})
@@ -48,17 +72,45 @@ class Manifest(StoredRecord):
         """Of the images' content and labels. Names, places and the split do not enter it."""
         return digest_of(sorted((sample.digest, sample.label) for sample in self.samples))
 
-    def split(self, split: Split) -> list[Sample]:
-        return [sample for sample in self.samples if sample.split == split]
 
-    def files(self, samples: Iterable[Sample]) -> list[ImageFile]:
-        return [ImageFile(Path(self.roots[s.domain], s.path), s.digest) for s in samples]
+class Box(NamedTuple):
+    """In the pixels of the upright image."""
 
-    def check_unchanged(self, samples: Sequence[Sample], fix: str) -> None:
-        expected = self.files(samples)
-        present = set(hash_images([file.path for file in expected], decode=False)[0])
-        if changed := [file.path for file in expected if file not in present]:
-            raise InputError(f"{len(changed)} images are gone or changed: {name_some(changed, 3)}. {fix}")
+    label: str | None
+    """None for a region in which no class is judged."""
+    x1: float
+    y1: float
+    x2: float
+    y2: float
+    ignored: bool = False
+    """A crowd, or too hard: neither an object to find nor background."""
+
+
+class BoxSample(Entry):
+    width: PositiveInt
+    height: PositiveInt
+    boxes: list[Box]
+
+    @property
+    def objects(self) -> list[Box]:
+        return [box for box in self.boxes if not box.ignored]
+
+
+class BoxManifest(Listing[BoxSample]):
+    task: Literal["detection"] = "detection"
+    classes: list[str]
+    """As the annotations declare them, so some may have no box."""
+    class_map: ClassMap = ClassMap()
+    repairs: dict[str, list[str]] = Field(default_factory=dict)
+    """For each kind of fault that was mended or left out, the image of each case."""
+
+    @property
+    def fingerprint(self) -> str:
+        return digest_of(sorted((s.digest, sorted(map(repr, map(tuple, s.boxes)))) for s in self.samples))
+
+
+def read_manifest(file: Path) -> Manifest | BoxManifest:
+    return read_by_task(file.read_bytes(), file, Manifest, BoxManifest)
 
 
 def class_key(name: str) -> str:

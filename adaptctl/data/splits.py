@@ -1,15 +1,17 @@
 """The held-out split."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from adaptctl.data.manifest import Sample
+from adaptctl.data.manifest import AnyEntry
 from adaptctl.records import digest_of
 
 SMALLEST_SPLIT_CLASS = 4
 
 
-def hold_out(samples: Sequence[Sample], share: float, seed: int) -> list[Sample]:
+def hold_out(
+    samples: Sequence[AnyEntry], class_of: Callable[[AnyEntry], str], share: float, seed: int
+) -> list[AnyEntry]:
     """Hold out `share` of each class of one domain, unless it brings its own split.
 
     The draw depends on content and seed alone, so renaming or moving files does not change it.
@@ -19,7 +21,7 @@ def hold_out(samples: Sequence[Sample], share: float, seed: int) -> list[Sample]
     by_class: dict[str, set[str]] = defaultdict(set)
     for sample in samples:
         if sample.split == "train":
-            by_class[sample.label].add(sample.digest)
+            by_class[class_of(sample)].add(sample.digest)
     drawn: set[str] = set()
     for digests in by_class.values():
         if len(digests) >= SMALLEST_SPLIT_CLASS:
@@ -28,7 +30,7 @@ def hold_out(samples: Sequence[Sample], share: float, seed: int) -> list[Sample]
     return [s.replace(split="held-out") if s.split == "train" and s.digest in drawn else s for s in samples]
 
 
-def keep_duplicates_together(samples: Sequence[Sample]) -> list[Sample]:
+def keep_duplicates_together(samples: Sequence[AnyEntry]) -> list[AnyEntry]:
     """A held-out copy of a training image would flatter the score, so it joins the training side."""
     trained_on = {sample.digest for sample in samples if sample.split == "train"}
     return [

@@ -1,14 +1,13 @@
 """The verdict's checks. Each reads only the classes that a candidate picks, never its confidence."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from adaptctl.evaluation.estimates import agreement
+from adaptctl.evaluation.findings import Finding
 from adaptctl.evaluation.survey import Survey
-from adaptctl.runtime.description import VerdictName
 
 REJECTED_SHARE = 0.01
 FEWEST_SCENES = 40
@@ -22,11 +21,6 @@ OVERRULED_SHARE = 0.02
 COLLAPSE_RATIO = 0.5
 EXTRA_CUT = 0.06
 UNFAMILIAR_SHARE = 0.6
-
-
-class Finding(NamedTuple):
-    decision: VerdictName
-    reason: str
 
 
 def check_size(site: Survey) -> Finding | None:

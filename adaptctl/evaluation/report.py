@@ -1,20 +1,17 @@
-"""The site report: one HTML file that needs nothing else."""
+"""A classifier's site report: one HTML file that needs nothing else."""
 
-import base64
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
 import torch
 from torch import Tensor
 
-from adaptctl.data.images import UnreadableImage, open_upright
 from adaptctl.data.site import SiteRecord
 from adaptctl.evaluation.feature_map import flat_map
+from adaptctl.evaluation.page import Figure, jpeg_base64, small_image, write_page
 from adaptctl.hardware import map_ahead
 from adaptctl.runtime.description import ModelDescription
 
@@ -22,12 +19,6 @@ MAP_POINTS = 400
 LEAST_CERTAIN = 12
 THUMBNAIL_SIDE = 144
 MOST_CLASS_ROWS = 60
-
-
-class Figure(NamedTuple):
-    title: str
-    value: str
-    note: str
 
 
 class Thumbnail(NamedTuple):
@@ -60,20 +51,12 @@ class Report:
 
     def write(self, file: Path, *, show_images: bool) -> None:
         """Without `show_images`, the page has neither the site's pixels nor its file names."""
-        environment = jinja2.Environment(
-            loader=jinja2.PackageLoader("adaptctl.evaluation", ""),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        environment.filters["colour"] = _colour
         position = {path: index for index, path in enumerate(self.site.paths)}
         changed = [position[item.path] for item in self.site.spot_check.sample]
-        page = environment.get_template("report.html").render(
-            stage=self.description.lineage[-1],
-            deployed=self.description.deployed,
-            incumbent=self.description.incumbent,
+        write_page(
+            file,
+            "report.html",
+            self.description,
             labels=self.labels,
             figures=self.figures,
             classes=self._class_rows()[:MOST_CLASS_ROWS],
@@ -83,7 +66,6 @@ class Report:
             changed=self._thumbnails(changed) if show_images else [],
             uncertain=self._thumbnails(self._least_certain()) if show_images else [],
         )
-        file.write_text(page, encoding="utf-8", errors="backslashreplace")
 
     def _class_rows(self) -> list[ClassRow]:
         before, after = (
@@ -112,23 +94,7 @@ class Report:
         def thumbnail(index: int) -> Thumbnail:
             path, after = self.site.paths[index], self.after[index]
             names = self.labels[int(self.before[index].argmax())], self.labels[int(after.argmax())]
-            return Thumbnail(path, _small_jpeg(Path(self.site.root, path)), *names, float(after.max()))
+            image = small_image(Path(self.site.root, path), THUMBNAIL_SIDE)
+            return Thumbnail(path, image and jpeg_base64(image), *names, float(after.max()))
 
         return list(map_ahead(thumbnail, indices))
-
-
-def _small_jpeg(path: Path) -> str | None:
-    try:
-        image = open_upright(path, THUMBNAIL_SIDE)
-    except UnreadableImage:  # it went away during the run, which should not cost the model
-        return None
-    image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
-    image.info.clear()  # a camera's comment would otherwise be copied
-    encoded = io.BytesIO()
-    image.save(encoded, "JPEG", quality=80)
-    return base64.b64encode(encoded.getvalue()).decode()
-
-
-def _colour(index: int) -> str:
-    """Hues a golden angle apart stay distinct for any number of classes."""
-    return f"hsl({(215 + index * 137.5) % 360:.0f} 68% {(48, 62, 36)[index % 3]}%)"

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from adaptctl.data.site import Disagreement, SpotCheck
 
 SAMPLE_SIZE = 40
+PICTURE_CHOICES = ("before", "after", "same")
+"""For a detector, the label says which of the report's two pictures has the better boxes."""
 Z_95 = 1.96
 
 

@@ -7,11 +7,11 @@ from torch import Tensor
 
 from adaptctl.evaluation import checks
 from adaptctl.evaluation.estimates import estimate_accuracy, measure_shift, temperature_for
+from adaptctl.evaluation.findings import Finding, objections_from_source, settle
 from adaptctl.evaluation.survey import Survey
 from adaptctl.runtime.description import VerdictName
 
 CURRENT_MODEL_MARGIN = 0.08  # the consensus saw these very images, and an adapted model in use did not
-MOST_SEVERE_FIRST: tuple[VerdictName, ...] = ("keep-source", "review", "accept")
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def judge(
     if not logits.isfinite().all():
         return Verdict("keep-source", ["Training diverged: some scores are not numbers."], evidence, 1.0)
 
-    def against(labels: Tensor, margin: float) -> list[checks.Finding | None]:
+    def against(labels: Tensor, margin: float) -> list[Finding | None]:
         return [
             checks.check_collapse(labels, candidate, consensus.argmax(1), classes),
             checks.check_overruling(site, labels, candidate, classes),
@@ -74,18 +74,11 @@ def judge(
         checks.check_rejections(rejected),
         *against(incumbent, CURRENT_MODEL_MARGIN if is_adapted else 0),
     ]
-    if is_adapted:  # beating a poor current model does not show that it beats the source
-        objections = (one for one in against(site.source_labels, 0) if one and one.decision != "accept")
-        results += [one._replace(reason=f"Against the source: {one.reason}") for one in objections]
+    if is_adapted:
+        results += objections_from_source(against(site.source_labels, 0))
     if too_few := checks.check_size(site):  # then the other checks mean little, either way
         results = [too_few, checks.check_familiarity(evidence.unfamiliar_share)]
-    findings = [finding for finding in results if finding]
-    decision = min((finding.decision for finding in findings), key=MOST_SEVERE_FIRST.index)
-    reasons = [
-        finding.reason for finding in findings if (finding.decision == "accept") == (decision == "accept")
-    ]
-    if current_logits is not None:
-        reasons.insert(0, "The candidate was compared with the site's current model.")
+    decision, reasons = settle(results, against_current=current_logits is not None)
     return Verdict(
         decision, reasons, evidence, temperature_for(logits, consensus, evidence.candidate_accuracy)
     )

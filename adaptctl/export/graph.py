@@ -11,6 +11,7 @@ import onnx
 import torch
 from torch import nn
 
+from adaptctl.data.images import Pixels
 from adaptctl.errors import CheckFailed
 from adaptctl.runtime.session import INPUT_NAME
 
@@ -19,6 +20,25 @@ OPSET = 17
 
 def trace(module: nn.Module, side: int, outputs: Sequence[str]) -> onnx.ModelProto:
     """The graph takes uint8 [batch, side, side, 3]."""
+    axes = {name: {0: "batch"} for name in (INPUT_NAME, *outputs)}
+    return _trace(module, torch.zeros(2, side, side, 3, dtype=torch.uint8), outputs, axes)
+
+
+def trace_detector(module: nn.Module, example: Pixels, outputs: Sequence[str]) -> onnx.ModelProto:
+    """The graph takes uint8 [1, height, width, 3].
+
+    One image a run, since a batch axis does not survive: https://github.com/pytorch/vision/issues/8937
+    """
+    pixels = torch.from_numpy(example)[None]
+    with torch.no_grad():
+        module.eval()(pixels)  # what the first call sets up must not enter the trace
+    axes = {INPUT_NAME: {1: "height", 2: "width"}} | {name: {0: "detections"} for name in outputs}
+    return _trace(module, pixels, outputs, axes)
+
+
+def _trace(
+    module: nn.Module, example: torch.Tensor, outputs: Sequence[str], axes: dict[str, dict[int, str]]
+) -> onnx.ModelProto:
     graph = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")  # about tracing and deprecation; the result is verified instead
@@ -27,13 +47,13 @@ def trace(module: nn.Module, side: int, outputs: Sequence[str]) -> onnx.ModelPro
             # torchvision's detectors: https://github.com/pytorch/vision/issues/9306
             torch.onnx.export(
                 module.eval(),
-                (torch.zeros(2, side, side, 3, dtype=torch.uint8),),
+                (example,),
                 graph,  # type: ignore[arg-type]
                 dynamo=False,
                 opset_version=OPSET,
                 input_names=[INPUT_NAME],
                 output_names=list(outputs),
-                dynamic_axes={name: {0: "batch"} for name in (INPUT_NAME, *outputs)},
+                dynamic_axes=axes,
             )
         except RuntimeError as error:
             raise CheckFailed(

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 LOG_FLOOR = 1e-5
 
@@ -27,3 +28,13 @@ def attraction(probabilities: Tensor, neighbours: Tensor) -> Tensor:
 def dispersion(probabilities: Tensor) -> Tensor:
     """[n, classes] -> each row's agreement with every other row, summed (AaD). It grows with n."""
     return (probabilities.sum(dim=0).square().sum() - probabilities.square().sum()) / len(probabilities)
+
+
+def focal(logits: Tensor, labels: Tensor, gamma: float) -> Tensor:
+    """[n, classes], [n] -> [n]: (1 - p)^gamma * -ln p, with p the softmax's share for the true class.
+
+    Lin et al. 2017 in the form that TDD uses: no class weight, and background is a class like any other.
+    """
+    surprise = functional.cross_entropy(logits, labels, reduction="none")
+    # The floor keeps the gradient finite at p = 1 for gamma below 1.
+    return (-torch.expm1(-surprise)).clamp(min=1e-12) ** gamma * surprise

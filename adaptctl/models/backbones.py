@@ -1,5 +1,7 @@
 """Backbones by name. timm is imported only when one is built: a run on cached features never needs it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +12,7 @@ from adaptctl.data.images import Preprocessing
 from adaptctl.errors import InputError, unknown_name
 from adaptctl.models.lenet import LENET, lenet
 from adaptctl.runtime.description import Architecture
+from adaptctl.settings.detection import DetectorModelSettings
 from adaptctl.settings.schema import ModelSettings
 
 
@@ -45,12 +48,29 @@ def empty_backbone(architecture: Architecture) -> nn.Module:
 
 
 def initial_backbone(settings: ModelSettings) -> Backbone:
-    """The backbone that training starts from."""
+    """The backbone that a classifier's training starts from."""
+    with _loading(settings) as file:
+        if settings.backbone == LENET:
+            return _lenet(settings, file)
+        module, name, options = _from_timm(settings, file, settings.size, num_classes=0)
+    preprocessing = _preprocessing(settings, module.pretrained_cfg["mean"], module.pretrained_cfg["std"])
+    return Backbone(module, name, options, preprocessing)
+
+
+def initial_feature_maps(settings: DetectorModelSettings) -> tuple[Any, str, dict[str, Any]]:
+    """The same for a detector: the module, its bare name, and what its configuration changes."""
+    with _loading(settings) as file:
+        return _from_timm(settings, file, None, features_only=True)
+
+
+@contextmanager
+def _loading(settings: ModelSettings | DetectorModelSettings) -> Iterator[Path | None]:
+    """Yields the file of weights, if the settings name one."""
     file = None if settings.weights in ("pretrained", "random") else Path(settings.weights).expanduser()
     if file and not file.is_file():
         raise InputError(f"model.weights: {file} is not a file. Give one, or 'pretrained' or 'random'.")
     try:
-        return _lenet(settings, file) if settings.backbone == LENET else _timm_backbone(settings, file)
+        yield file
     except InputError:
         raise
     except Exception as error:  # from the hub client, a file reader or the model's own constructor
@@ -69,7 +89,9 @@ def _lenet(settings: ModelSettings, file: Path | None) -> Backbone:
     return Backbone(module, LENET, {}, _preprocessing(settings, (0.5,) * 3, (0.5,) * 3, grey=True))
 
 
-def _timm_backbone(settings: ModelSettings, file: Path | None) -> Backbone:
+def _from_timm(
+    settings: ModelSettings | DetectorModelSettings, file: Path | None, size: int | None, **outputs: object
+) -> tuple[Any, str, dict[str, Any]]:
     import timm
     from timm.models._hub import load_model_config_from_hf, load_model_config_from_path
 
@@ -80,19 +102,21 @@ def _timm_backbone(settings: ModelSettings, file: Path | None) -> Backbone:
         _, name, options = load_config(name)
     if not timm.is_model(name):
         raise unknown_name("backbone", name, [*timm.list_models(), LENET])
+    name = timm.models.split_model_name_tag(name)[0]
     # By the architecture, not a saved config: one that resizes its position table at run time cannot export.
-    registered = timm.models.get_pretrained_cfg(timm.models.split_model_name_tag(name)[0])
+    registered = timm.models.get_pretrained_cfg(name)
     if registered and registered.fixed_input_size:
-        options["img_size"] = settings.size
+        if size is None:
+            raise InputError(f"{name} takes one image size only. Give a detector a convolutional backbone.")
+        options["img_size"] = size
+    options.pop("num_classes", None)
     module = timm.create_model(
         settings.backbone,
         pretrained=settings.weights != "random",
         pretrained_cfg_overlay={"file": str(file), "custom_load": file.suffix == ".npz"} if file else None,
-        **(options | {"num_classes": 0}),
+        **(options | outputs),
     )
-    options.pop("num_classes", None)
-    preprocessing = _preprocessing(settings, module.pretrained_cfg["mean"], module.pretrained_cfg["std"])
-    return Backbone(module, timm.models.split_model_name_tag(name)[0], options, preprocessing)
+    return module, name, options
 
 
 def _preprocessing(settings: ModelSettings, mean: Any, std: Any, grey: bool = False) -> Preprocessing:

@@ -1,44 +1,71 @@
 """The model folder, the same after every stage. docs/formats.md gives its layout."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import torch
 from safetensors.torch import load_file, save
 
-from adaptctl.data.manifest import Manifest
+from adaptctl.data.manifest import BoxManifest, Manifest, read_manifest
 from adaptctl.errors import InputError
 from adaptctl.models.classifier import CalibratedClassifier
 from adaptctl.models.layout import DESCRIPTION_FILE, SETTINGS_FILE, SOURCE_DATA_FILE, weights_file
 from adaptctl.models.weights import Weights
-from adaptctl.records import StoredRecord, file_digest
-from adaptctl.runtime.description import ModelDescription, Variant, VariantName
+from adaptctl.records import Record, StoredRecord, file_digest
+from adaptctl.runtime.description import (
+    Description,
+    DetectorDescription,
+    ModelDescription,
+    Variant,
+    VariantName,
+    read_description,
+)
+from adaptctl.settings.detection import DetectorSettings
 from adaptctl.settings.schema import Settings
 
+if TYPE_CHECKING:
+    from adaptctl.models.detector_weights import DetectorWeights
 
-class StoredSettings(StoredRecord):
-    settings: Settings
+AnyDescription = TypeVar("AnyDescription", bound=Description)
+AnySettings = TypeVar("AnySettings", bound=Record)
+
+
+class HasTensors(Protocol):
+    @property
+    def tensors(self) -> dict[str, torch.Tensor]: ...
+
+
+class StoredSettings(StoredRecord, Generic[AnySettings]):
+    settings: AnySettings
     """As the stage that made this model resolved them."""
-    recipe: Settings
+    recipe: AnySettings
     """As the source model was made; what `adapt` starts from."""
 
 
 @dataclass(frozen=True)
-class ModelFolder:
+class Folder(Generic[AnyDescription, AnySettings]):
     path: Path
-    description: ModelDescription
-    settings: Settings
-    recipe: Settings
+    description: AnyDescription
+    settings: AnySettings
+    recipe: AnySettings
 
+    def tensors(self, variant: VariantName) -> dict[str, torch.Tensor]:
+        file = self.path / weights_file(variant)
+        if not file.is_file() or file_digest(file) != self.description.variants[variant].sha256:
+            raise InputError(f"{file} is missing or damaged. Copy the model folder again, or make it anew.")
+        return ({} if variant == "source" else self.tensors("source")) | load_file(file)
+
+    def source_data(self) -> Manifest | BoxManifest | None:
+        file = self.path / SOURCE_DATA_FILE
+        return read_manifest(file) if file.is_file() else None
+
+
+class ModelFolder(Folder[ModelDescription, Settings]):
     def weights(self, variant: VariantName) -> Weights:
         described = self.description
-        source = Weights(
-            described.architecture, described.preprocessing, len(described.classes), self._tensors("source")
-        )
-        return (
-            source
-            if variant == "source"
-            else replace(source, tensors=source.tensors | self._tensors(variant))
+        return Weights(
+            described.architecture, described.preprocessing, len(described.classes), self.tensors(variant)
         )
 
     def calibrated(
@@ -49,50 +76,78 @@ class ModelFolder:
             weights.classifier(takes_pixels=takes_pixels), scoring.temperature, scoring.unknown_entropy
         )
 
-    def source_data(self) -> Manifest | None:
-        file = self.path / SOURCE_DATA_FILE
-        return Manifest.read(file) if file.is_file() else None
 
-    def _tensors(self, variant: VariantName) -> dict[str, torch.Tensor]:
-        file = self.path / weights_file(variant)
-        if not file.is_file() or file_digest(file) != self.description.variants[variant].sha256:
-            raise InputError(f"{file} is missing or damaged. Copy the model folder again, or make it anew.")
-        return load_file(file)
+class DetectorFolder(Folder[DetectorDescription, DetectorSettings]):
+    def weights(self, variant: VariantName) -> "DetectorWeights":
+        from adaptctl.models.detector_weights import DetectorWeights  # torchvision is slow to import
+
+        described = self.description
+        return DetectorWeights(
+            described.architecture, described.preprocessing, len(described.classes), self.tensors(variant)
+        )
 
 
-def open_model(path: Path) -> ModelFolder:
+def open_any_model(path: Path) -> ModelFolder | DetectorFolder:
     if not path.is_dir():
         cause = "is a file" if path.exists() else "does not exist"
         raise InputError(f"{path} {cause}. Give a model folder, as `adaptctl train` writes it.")
     for name in (DESCRIPTION_FILE, SETTINGS_FILE):
         if not (path / name).is_file():
             raise InputError(f"{path} has no {name}. Give a model folder, as `adaptctl train` writes it.")
-    description = ModelDescription.read(path / DESCRIPTION_FILE)
-    stored = StoredSettings.read(path / SETTINGS_FILE)
+    description = read_description((path / DESCRIPTION_FILE).read_bytes(), path / DESCRIPTION_FILE)
+    if isinstance(description, DetectorDescription):
+        for_boxes = StoredSettings[DetectorSettings].read(path / SETTINGS_FILE)
+        return DetectorFolder(path, description, for_boxes.settings, for_boxes.recipe)
+    stored = StoredSettings[Settings].read(path / SETTINGS_FILE)
     return ModelFolder(path, description, stored.settings, stored.recipe)
 
 
+def open_model(path: Path) -> ModelFolder:
+    folder = open_any_model(path)
+    if not isinstance(folder, ModelFolder):
+        raise InputError(f"{path} is a detector. Give a classifier.")
+    return folder
+
+
 def write_variant(
-    folder: Path,
-    variant: VariantName,
-    weights: Weights,
-    temperature: float,
-    source: Weights | None = None,
-    unknown_entropy: float | None = None,
+    folder: Path, variant: VariantName, weights: HasTensors, beside: HasTensors | None = None, **scoring: Any
 ) -> Variant:
-    """Beside a `source`, only the tensors that differ from it are stored."""
+    """Beside the source's weights, only the tensors that differ from them are stored."""
     changed = {
         name: value
         for name, value in weights.tensors.items()
-        if source is None or not torch.equal(value, source.tensors[name])
+        if beside is None or not torch.equal(value, beside.tensors[name])
     }
     file = folder / weights_file(variant)
     file.write_bytes(save(changed))  # save_file would ignore the umask, and hide it from other users
-    return Variant(sha256=file_digest(file), temperature=temperature, unknown_entropy=unknown_entropy)
+    return Variant(sha256=file_digest(file), **scoring)
+
+
+def write_variants(
+    folder: Path,
+    parent: Folder[Any, Any],
+    source: HasTensors,
+    candidate: HasTensors,
+    in_use: Folder[Any, Any] | None,
+    current: HasTensors | None,
+    **scoring: Any,
+) -> dict[VariantName, Variant]:
+    """All weights of an adapted model. `scoring` is the candidate's; the others keep their own."""
+
+    def scoring_of(origin: Folder[Any, Any]) -> dict[str, Any]:
+        return origin.description.variants[origin.description.deployed].model_dump(exclude={"sha256"})
+
+    variants: dict[VariantName, Variant] = {
+        "source": write_variant(folder, "source", source, **scoring_of(parent)),
+        "candidate": write_variant(folder, "candidate", candidate, source, **scoring),
+    }
+    if in_use and current:
+        variants["current"] = write_variant(folder, "current", current, source, **scoring_of(in_use))
+    return variants
 
 
 def write_description(
-    folder: Path, description: ModelDescription, settings: Settings, recipe: Settings | None = None
+    folder: Path, description: Description, settings: Record, recipe: Record | None = None
 ) -> None:
-    StoredSettings(settings=settings, recipe=recipe or settings).write(folder / SETTINGS_FILE)
+    StoredSettings[Any](settings=settings, recipe=recipe or settings).write(folder / SETTINGS_FILE)
     description.write(folder / DESCRIPTION_FILE)

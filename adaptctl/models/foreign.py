@@ -151,14 +151,26 @@ def _load(network: nn.Module, state: dict[str, Tensor], last_layer: str, classes
     nested = [name for name in state if name.startswith(f"{last_layer}.") and name not in expected]
     if len({name.rpartition(".")[0] for name in nested}) == 1:
         state = {f"{last_layer}.{k.rpartition('.')[2]}" if k in nested else k: v for k, v in state.items()}
-    # Old checkpoints lack BatchNorm's step counter, which inference does not use.
-    state = {name: value for name, value in expected.items() if name.endswith("num_batches_tracked")} | state
+    outputs = len(state.get(f"{last_layer}.weight", ()))
+    if outputs and outputs != classes and _with_counters(state, expected).keys() == expected.keys():
+        raise InputError(f"the weights have {outputs} outputs, but the class list has {classes} names.")
+    load_checked(network, state)
+
+
+def _with_counters(state: dict[str, Tensor], expected: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Old checkpoints and frozen layers lack BatchNorm's step counter, which inference does not use."""
+    return {name: value for name, value in expected.items() if name.endswith("num_batches_tracked")} | state
+
+
+def load_checked(network: nn.Module, state: dict[str, Tensor]) -> None:
+    expected = network.state_dict()
+    state = _with_counters(state, expected)
     if differing := sorted(expected.keys() ^ state.keys()):
         raise InputError(f"{len(differing)} tensors are missing or extra, such as {name_some(differing, 3)}.")
-    if (outputs := len(state[f"{last_layer}.weight"])) != classes:
-        raise InputError(f"the weights have {outputs} outputs, but the class list has {classes} names.")
     if misshapen := [name for name in expected if expected[name].shape != state[name].shape]:
-        raise InputError(f"{name_some(misshapen, 3)} has another shape. Check --size.")
+        raise InputError(
+            f"{name_some(misshapen, 3)} has another shape than in that architecture, at that --size."
+        )
     if broken := [name for name, value in state.items() if not value.isfinite().all()]:
         raise InputError(f"{name_some(broken, 3)} is not finite. Give an earlier checkpoint.")
     network.load_state_dict(state)

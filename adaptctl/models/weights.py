@@ -28,14 +28,16 @@ class Weights:
 
     def trunk(self) -> Trunk:
         trunk = Trunk(empty_backbone(self.architecture), self.preprocessing)
-        _load(trunk, {k.removeprefix(TRUNK): v for k, v in self.tensors.items() if k.startswith(TRUNK)})
+        load_tensors(
+            trunk, {k.removeprefix(TRUNK): v for k, v in self.tensors.items() if k.startswith(TRUNK)}
+        )
         return trunk.eval()
 
     def classifier(self, *, takes_pixels: bool) -> Classifier:
         # Building draws random numbers, which must not depend on whether the cache spared us a trunk.
         with torch.random.fork_rng(devices=[]):
             classifier = Classifier(self.architecture, self.classes, None)
-            _load(classifier, {k: v for k, v in self.tensors.items() if not k.startswith(TRUNK)})
+            load_tensors(classifier, {k: v for k, v in self.tensors.items() if not k.startswith(TRUNK)})
             if takes_pixels:
                 classifier.trunk = self.trunk()
         return classifier.eval()
@@ -81,7 +83,7 @@ def tensors_of(module: torch.nn.Module) -> dict[str, Tensor]:
     return {name: value.to("cpu", memory_format=torch.contiguous_format, copy=True) for name, value in state}
 
 
-def _load(module: torch.nn.Module, tensors: dict[str, Tensor]) -> None:
+def load_tensors(module: torch.nn.Module, tensors: dict[str, Tensor]) -> None:
     try:
         module.load_state_dict(tensors)
     except RuntimeError as error:

@@ -8,8 +8,8 @@ from adaptctl.data.label_files import path_key, read_path_labels
 from adaptctl.data.manifest import class_key
 from adaptctl.data.site import SiteRecord, SpotCheck
 from adaptctl.errors import InputError, unknown_name
-from adaptctl.evaluation.spot_check import Gain, measure_gain
-from adaptctl.models.folder import open_model
+from adaptctl.evaluation.spot_check import PICTURE_CHOICES, Gain, measure_gain
+from adaptctl.models.folder import open_any_model
 from adaptctl.models.layout import DESCRIPTION_FILE, SITE_DATA_FILE, SPOT_CHECK_FILE
 from adaptctl.outputs import replacing
 from adaptctl.pipelines.recording import lineage_stage
@@ -40,7 +40,7 @@ def decide(
     """Choose which weights `model` deploys: by the user's word, or from a labelled spot check."""
     if accept + keep_source + (labels is not None) != 1:
         raise InputError("Give exactly one of --accept, --keep-source and --labels CSV.")
-    folder = open_model(Path(model))
+    folder = open_any_model(Path(model))
     description = folder.description
     if "candidate" not in description.variants:
         raise InputError(f"{model} has no candidate to decide on. Give a model that `adaptctl adapt` wrote.")
@@ -49,10 +49,11 @@ def decide(
     reasons = [f"The user {'accepted' if accept else 'rejected'} the candidate."]
     if labels is not None:
         check = SiteRecord.read(folder.path / SITE_DATA_FILE).spot_check
-        gain = measure_gain(check, _answers(Path(labels), check, description.classes))
+        choices = [*PICTURE_CHOICES] if description.task == "detection" else [UNKNOWN, *description.classes]
+        gain = measure_gain(check, _answers(Path(labels), check, choices))
         verdict, reasons = _weigh(gain, description.lineage[-1].verdict or "review", description.incumbent)
     deployed: VariantName = "candidate" if verdict == "accept" else description.incumbent
-    folder.weights(deployed)  # never point at damaged weights
+    folder.tensors(deployed)  # never point at damaged weights
 
     with tracked("decide", description.site_name or folder.path.name, description.run_id) as run:
         run.params({"by": "spot check" if gain else "user"})
@@ -68,11 +69,11 @@ def decide(
     return DecideResult(folder.path, verdict, reasons, deployed, labelled, estimate, interval, stage.run_id)
 
 
-def _answers(file: Path, check: SpotCheck, classes: list[str]) -> dict[str, str]:
+def _answers(file: Path, check: SpotCheck, choices: list[str]) -> dict[str, str]:
     if not check.sample:
         raise InputError("The two models agree on every scene, so labels cannot tell them apart.")
     given = read_path_labels(file)
-    spelling = {class_key(name): name for name in (UNKNOWN, *classes)}
+    spelling = {class_key(name): name for name in choices}
     answers = {}
     for item in check.sample:
         if label := given.get(path_key(item.path)):

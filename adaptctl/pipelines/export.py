@@ -3,29 +3,34 @@
 import logging
 import random
 import tempfile
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 import onnx
+import torch
 
 from adaptctl import __version__
-from adaptctl.data.files import ImageFile
-from adaptctl.data.images import Preprocessing, UnreadableImage, try_load_pixels
+from adaptctl.data.frames import Framing, load_frame
+from adaptctl.data.images import Preprocessing, UnreadableImage, load_pixels
 from adaptctl.data.site import SiteRecord, list_images
 from adaptctl.errors import InputError
-from adaptctl.export.graph import trace
+from adaptctl.export.graph import trace, trace_detector
 from adaptctl.export.verify import generate_images, largest_difference
-from adaptctl.models.folder import ModelFolder, open_model
+from adaptctl.models.folder import DetectorFolder, ModelFolder, open_any_model
 from adaptctl.models.layout import SITE_DATA_FILE
 from adaptctl.outputs import Output
 from adaptctl.pipelines.recording import lineage_stage, record_settings
 from adaptctl.records import StrPath, digest_of, file_digest
 from adaptctl.runtime.classifier import FEATURES, PROBABILITIES
 from adaptctl.runtime.description import ONNX_METADATA_KEY
+from adaptctl.runtime.detector import OUTPUTS
 from adaptctl.tracking.run import tracked
 
 VERIFIED_IMAGES = 12
+Verifier = Callable[[Path, list[Path]], float]
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +44,7 @@ class ExportResult:
     """`given`, `site`, `source` or `generated` images."""
     images: int
     largest_difference: float
-    """Between torch and the file, in any probability."""
+    """Between torch and the file, in any probability or score."""
     run_id: str | None
 
 
@@ -47,12 +52,11 @@ def export_onnx(
     model: StrPath, out: StrPath, *, images: StrPath | None = None, force: bool = False
 ) -> ExportResult:
     """The file appears only once it agrees with torch: on `images`, or else on the model's own."""
-    folder = open_model(Path(model))
+    folder = open_any_model(Path(model))
     if Path(out).suffix.lower() != ".onnx":
         raise InputError(f"--out {out} must end in .onnx.")
     output = Output(Path(out), force, [folder.path])
     description = folder.description
-    weights = folder.weights(description.deployed)
     origin, paths = _verification_images(folder, Path(images) if images else None)
 
     with (
@@ -66,14 +70,17 @@ def export_onnx(
         fingerprint = digest_of(sorted(map(file_digest, paths)))
         record_settings(run, folder.settings, deployed=description.deployed, verified_on=origin)
         run.tags(data_fingerprint=fingerprint, site_name=description.site_name, output=output.path.resolve())
-        deployed = folder.calibrated(description.deployed, weights, takes_pixels=True)
-        graph = trace(deployed, description.preprocessing.size, [PROBABILITIES, FEATURES])
+        graph, verify = (
+            _trace_detector(folder, paths)
+            if isinstance(folder, DetectorFolder)
+            else _trace_classifier(folder)
+        )
         stage = lineage_stage("export", run, data_fingerprint=fingerprint)
         described = description.replace(classes=description.labels, lineage=[*description.lineage, stage])
         graph.producer_name, graph.producer_version = "adaptctl", __version__
         onnx.helper.set_model_props(graph, {ONNX_METADATA_KEY: described.to_json()})
         work.result.write_bytes(graph.SerializeToString())
-        difference = largest_difference(deployed, description.preprocessing, work.result, paths)
+        difference = verify(work.result, paths)
         size = work.result.stat().st_size
         run.metrics({"largest_difference": difference, "bytes": size})
         under_its_name = Path(scratch, output.path.name)
@@ -82,26 +89,52 @@ def export_onnx(
     return ExportResult(output.path, size, description.deployed, origin, len(paths), difference, stage.run_id)
 
 
-def _verification_images(folder: ModelFolder, given: Path | None) -> tuple[str, list[Path]]:
-    preprocessing = folder.description.preprocessing
+def _trace_classifier(folder: ModelFolder) -> tuple[onnx.ModelProto, Verifier]:
+    variant, preprocessing = folder.description.deployed, folder.description.preprocessing
+    deployed = folder.calibrated(variant, folder.weights(variant), takes_pixels=True)
+    graph = trace(deployed, preprocessing.size, [PROBABILITIES, FEATURES])
+    return graph, partial(largest_difference, deployed, preprocessing)
+
+
+def _trace_detector(folder: DetectorFolder, paths: list[Path]) -> tuple[onnx.ModelProto, Verifier]:
+    from adaptctl.export.verify_detector import largest_box_difference  # torchvision is slow to import
+    from adaptctl.models.detecting import TorchDetector
+
+    weights = folder.weights(folder.description.deployed)
+    deployed = TorchDetector(weights, torch.device("cpu"))
+    graph = trace_detector(deployed.module, load_frame(paths[0], weights.framing).pixels, OUTPUTS)
+    return graph, partial(largest_box_difference, deployed)
+
+
+def _verification_images(folder: ModelFolder | DetectorFolder, given: Path | None) -> tuple[str, list[Path]]:
+    def some_readable(paths: Iterable[Path]) -> list[Path]:
+        shuffled = list(paths)
+        random.Random(0).shuffle(shuffled)
+        readable = (path for path in shuffled if _is_readable(path, folder.description.preprocessing))
+        return list(islice(readable, VERIFIED_IMAGES))
+
     if given:
         root, names = list_images(given)
-        if paths := _some_readable([root / name for name in names], preprocessing):
+        if paths := some_readable(root / name for name in names):
             return "given", paths
         raise InputError(f"No image in {given} can be read. Give another --images.")
     if (folder.path / SITE_DATA_FILE).is_file():
         site = SiteRecord.read(folder.path / SITE_DATA_FILE)
-        if paths := _some_readable([Path(site.root, name) for name in site.paths], preprocessing):
+        if paths := some_readable(Path(site.root, name) for name in site.paths):
             return "site", paths
     manifest = folder.source_data()
-    files: list[ImageFile] = manifest.files(manifest.samples) if manifest else []
-    paths = _some_readable([file.path for file in files], preprocessing)
+    paths = (
+        some_readable(Path(manifest.roots[s.domain], s.path) for s in manifest.samples) if manifest else []
+    )
     return "source" if paths else "generated", paths
 
 
-def _some_readable(paths: list[Path], preprocessing: Preprocessing) -> list[Path]:
-    random.Random(0).shuffle(paths)
-    readable = (
-        path for path in paths if not isinstance(try_load_pixels(path, preprocessing), UnreadableImage)
-    )
-    return list(islice(readable, VERIFIED_IMAGES))
+def _is_readable(path: Path, preprocessing: Preprocessing | Framing) -> bool:
+    try:
+        if isinstance(preprocessing, Framing):
+            load_frame(path, preprocessing)
+        else:
+            load_pixels(path, preprocessing)
+    except UnreadableImage:
+        return False
+    return True

@@ -1,16 +1,22 @@
-"""Take in a classifier that was trained elsewhere."""
+"""Take in a model that was trained elsewhere."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from adaptctl.data.label_files import read_class_list
+from adaptctl.errors import InputError
+from adaptctl.models.detector_weights import DetectorWeights
 from adaptctl.models.folder import write_description, write_variant
 from adaptctl.models.foreign import convert, read_state
+from adaptctl.models.foreign_detector import convert_detector, imported_recipe
 from adaptctl.models.layout import DESCRIPTION_FILE, MODEL_ENTRIES
+from adaptctl.models.weights import Weights
 from adaptctl.outputs import Output
 from adaptctl.pipelines.recording import lineage_stage, record_settings
-from adaptctl.records import StrPath, file_digest
-from adaptctl.runtime.description import ModelDescription
+from adaptctl.records import Record, StrPath, file_digest
+from adaptctl.runtime.description import Description, DetectorDescription, ModelDescription
+from adaptctl.settings.detection import DetectorSettings
 from adaptctl.settings.profiles import Overrides, adaptation_settings
 from adaptctl.settings.schema import ModelSettings, Settings
 from adaptctl.tracking.run import tracked
@@ -32,6 +38,7 @@ def import_model(
     arch: str,
     classes: StrPath,
     size: int | None = None,
+    max_size: int | None = None,
     resize: int | None = None,
     keep_aspect: bool | None = None,
     interpolation: str | None = None,
@@ -46,9 +53,9 @@ def import_model(
     `profile` and `settings` become the recipe that `adapt` inherits.
     """
     output = Output(Path(out), force, [Path(weights), Path(classes)], MODEL_ENTRIES)
-    names = read_class_list(Path(classes))
     options = {
         "size": size,
+        "max_size": max_size,
         "resize": resize,
         "keep_aspect": keep_aspect,
         "interpolation": interpolation,
@@ -56,23 +63,39 @@ def import_model(
         "std": std,
     }
     stated = {name: value for name, value in options.items() if value is not None}
-    converted = convert(read_state(Path(weights)), arch, len(names), stated)
-    preprocessing = converted.preprocessing.model_dump()
-    view = {name: preprocessing[name] for name in ("size", "resize", "keep_aspect", "interpolation")}
-    model_settings = ModelSettings(backbone=arch, weights=str(weights), int8_features=False, **view)
-    resolved = adaptation_settings(Settings(model=model_settings), profile, settings)
+    kind: Callable[..., Description]
+    preprocessing: Record
+    converted: Weights | DetectorWeights
+    resolved: Settings | DetectorSettings
+    if "fasterrcnn" in arch:
+        names, converted = convert_detector(
+            read_state(Path(weights)), arch, read_class_list(Path(classes), 1), stated
+        )
+        kind, preprocessing = DetectorDescription, converted.framing
+        resolved = adaptation_settings(imported_recipe(converted, str(weights)), profile, settings)
+    else:
+        if max_size is not None:
+            raise InputError("--max-size is for detectors. Leave it out.")
+        names = read_class_list(Path(classes))
+        converted = convert(read_state(Path(weights)), arch, len(names), stated)
+        kind, preprocessing = ModelDescription, converted.preprocessing
+        view = preprocessing.model_dump(include={"size", "resize", "keep_aspect", "interpolation"})
+        model_settings = ModelSettings(backbone=arch, weights=str(weights), int8_features=False, **view)
+        resolved = adaptation_settings(Settings(model=model_settings), profile, settings)
 
     with output.staged() as work, tracked("import", output.path.name) as run:
         record_settings(run, resolved, weights_sha256=file_digest(Path(weights)))
         run.tags(output=output.path.resolve())
-        description = ModelDescription(
+        description = kind(
             classes=names,
-            preprocessing=converted.preprocessing,
+            preprocessing=preprocessing,
             architecture=converted.architecture,
-            variants={"source": write_variant(work.result, "source", converted, temperature=1.0)},
+            variants={"source": write_variant(work.result, "source", converted)},
             deployed="source",
             lineage=[lineage_stage("import", run)],
         )
         write_description(work.result, description, resolved)
         run.artifacts(work.result / DESCRIPTION_FILE)
-    return ImportResult(output.path, converted.architecture.library, names, preprocessing, description.run_id)
+    return ImportResult(
+        output.path, converted.architecture.library, names, preprocessing.model_dump(), description.run_id
+    )

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 from adaptctl.data.manifest import class_key
 from adaptctl.errors import InputError, name_some
 from adaptctl.methods.table import METHODS
-from adaptctl.models.folder import ModelFolder, open_model
+from adaptctl.models.folder import DetectorFolder, ModelFolder, open_any_model, open_model
 from adaptctl.models.weights import Weights
 from adaptctl.records import StrPath
 from adaptctl.runtime.description import ModelDescription
+
+AnyFolder = TypeVar("AnyFolder", ModelFolder, DetectorFolder)
 
 
 class OtherSource(NamedTuple):
@@ -20,15 +22,17 @@ class OtherSource(NamedTuple):
     """Where its output has each of the first source's classes."""
 
 
-def open_current(path: StrPath, source: ModelFolder) -> ModelFolder:
-    current = open_model(Path(path))
-    for part in ("classes", "architecture", "preprocessing"):
+def open_current(path: StrPath | None, source: AnyFolder) -> AnyFolder | None:
+    if path is None:
+        return None
+    current = open_any_model(Path(path))
+    for part in ("task", "classes", "architecture", "preprocessing"):
         if getattr(current.description, part) != getattr(source.description, part):
             raise InputError(
                 f"--current {path} and {source.path} differ in their {part}, so they cannot be compared. "
                 "Adapt without --current."
             )
-    return current
+    return cast(AnyFolder, current)
 
 
 def open_other_sources(paths: Sequence[StrPath], source: ModelFolder, method: str) -> list[OtherSource]:

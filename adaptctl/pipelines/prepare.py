@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from adaptctl.data.labelled import read_labelled
-from adaptctl.data.manifest import MANIFEST_FILE
+from adaptctl.data.labelled import LabelledData
+from adaptctl.data.manifest import MANIFEST_FILE, BoxManifest, Manifest
 from adaptctl.outputs import Output
 from adaptctl.records import StrPath
-from adaptctl.settings.profiles import Overrides, load_settings
+from adaptctl.settings.profiles import Overrides, load_detector_settings, load_settings, stated_task
 
 
 @dataclass(frozen=True)
@@ -19,11 +19,16 @@ class PrepareResult:
     images: int
     boxes: int
     per_class: dict[str, int]
+    """Images, or for a detector boxes."""
     held_out: int
     duplicates: int
     """Files that are exact copies of another. Copies stay on one side of the split."""
     unreadable: dict[str, str]
     fingerprint: str
+    empty_images: int
+    ignored_regions: int
+    repairs: dict[str, list[str]]
+    """For each kind of fault in the boxes, the image of each case."""
 
 
 def prepare(
@@ -36,21 +41,32 @@ def prepare(
     force: bool = False,
 ) -> PrepareResult:
     """Write a data set folder that points at the images in `data`; none is copied."""
-    resolved = load_settings(profile, settings, "data")
     output = Output(Path(out), force, [Path(data)], [MANIFEST_FILE])
-    manifest = read_labelled([Path(data)], resolved.data, seed)
+    labelled = LabelledData([Path(data)])
+    manifest: Manifest | BoxManifest
+    empty = ignored = 0
+    if (stated_task(profile) or labelled.task) == "detection":
+        manifest = labelled.boxes(load_detector_settings(profile, settings, "data").data, seed)
+        counts = Counter(box.label for sample in manifest.samples for box in sample.objects)
+        empty = sum(not sample.objects for sample in manifest.samples)
+        ignored = sum(len(sample.boxes) for sample in manifest.samples) - counts.total()
+    else:
+        manifest = labelled.classes(load_settings(profile, settings, "data").data, seed)
+        counts = Counter(sample.label for sample in manifest.samples)
     with output.staged() as work:
         manifest.write(work.result / MANIFEST_FILE)
-    counts = Counter(sample.label for sample in manifest.samples)
     return PrepareResult(
         dataset=output.path,
         task=manifest.task,
         classes=manifest.classes,
         images=len(manifest.samples),
-        boxes=0,
+        boxes=counts.total() if manifest.task == "detection" else 0,
         per_class={name: counts[name] for name in manifest.classes},
         held_out=len(manifest.split("held-out")),
         duplicates=len(manifest.samples) - len({sample.digest for sample in manifest.samples}),
         unreadable=manifest.unreadable,
         fingerprint=manifest.fingerprint,
+        empty_images=empty,
+        ignored_regions=ignored,
+        repairs=manifest.repairs if manifest.task == "detection" else {},
     )

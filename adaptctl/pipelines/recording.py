@@ -10,9 +10,9 @@ from typing import Any
 
 from adaptctl import __version__
 from adaptctl.errors import InputError
+from adaptctl.records import Record
 from adaptctl.runtime.description import Stage
 from adaptctl.settings.profiles import flatten
-from adaptctl.settings.schema import Settings
 from adaptctl.tracking.run import Run
 
 
@@ -21,7 +21,7 @@ def check_seed(seed: int) -> None:
         raise InputError(f"--seed {seed} is out of range. Use 0 to {2**32 - 1}.")
 
 
-def record_settings(run: Run, settings: Settings, **others: object) -> None:
+def record_settings(run: Run, settings: Record, **others: object) -> None:
     run.params(dict(flatten(settings.model_dump())) | others)
 
 

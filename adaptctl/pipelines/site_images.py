@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 
 from adaptctl.data.files import ImageFile, warn_unreadable
+from adaptctl.data.site import list_images, read_site
 from adaptctl.errors import InputError
 from adaptctl.models.weights import Weights
+from adaptctl.pipelines.site_run import Site
 from adaptctl.settings.schema import LoopSettings
 from adaptctl.training.devices import Compute
 from adaptctl.training.features import trunk_features
@@ -49,6 +51,14 @@ class SiteImages:
     def logits(self, weights: Weights) -> Tensor:
         with torch.no_grad():
             return weights.classifier(takes_pixels=False)(self.features(weights))
+
+
+def sample_site(site: Path, most: int, seed: int, *, decode: bool) -> Site:
+    root, names = list_images(site)
+    files, unreadable = read_site(root, names, most, seed, decode=decode)
+    warn_unreadable(unreadable)
+    require_two(site, files)
+    return Site(site, root, files)
 
 
 def require_two(root: Path, files: list[ImageFile]) -> None:

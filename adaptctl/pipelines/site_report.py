@@ -1,6 +1,5 @@
 """What `adapt` leaves for a person: the report and the spot check."""
 
-import tempfile
 from pathlib import Path
 
 import torch
@@ -10,17 +9,17 @@ from torch.nn import functional
 from adaptctl.data.site import SiteRecord
 from adaptctl.evaluation.checks import SMALLEST_SHIFT
 from adaptctl.evaluation.estimates import ESTIMATE_ERROR
-from adaptctl.evaluation.report import Figure, Report
+from adaptctl.evaluation.page import Figure
+from adaptctl.evaluation.report import Report
 from adaptctl.evaluation.spot_check import plan_spot_check
 from adaptctl.evaluation.verdict import Verdict
 from adaptctl.models.folder import ModelFolder
-from adaptctl.models.layout import REPORT_FILE, SITE_DATA_FILE, SPOT_CHECK_FILE
+from adaptctl.models.layout import SITE_DATA_FILE, SPOT_CHECK_FILE
 from adaptctl.models.weights import Weights
 from adaptctl.pipelines.proposal import Proposal
 from adaptctl.pipelines.site_images import SiteImages
 from adaptctl.runtime.description import UNKNOWN, VariantName
 from adaptctl.runtime.rows import write_csv
-from adaptctl.tracking.run import Run
 
 
 def write_site_files(
@@ -41,24 +40,17 @@ def write_site_files(
     old, new = ([labels[index] for index in scores.argmax(dim=1).tolist()] for scores in (before, after))
     spot_check = plan_spot_check(paths, old, new, survey.scene_of_row.numpy(), seed)
     record = SiteRecord(root=str(root.resolve()), paths=paths, spot_check=spot_check)
-    record.write(model.path / SITE_DATA_FILE)
-    # Without either model's answer, which would sway whoever fills it in.
-    rows = ({"path": item.path, "label": ""} for item in spot_check.sample)
-    write_csv(model.path / SPOT_CHECK_FILE, ("path", "label"), rows)
+    write_site_record(model.path, record)
     figures = _figures(proposal.verdict, len(paths))
     features = site.source_features[survey.rows]
-    report = Report(description, record, labels, figures, features, survey.scene_of_row, before, after)
-    report.write(model.path / REPORT_FILE, show_images=True)
-    return report
+    return Report(description, record, labels, figures, features, survey.scene_of_row, before, after)
 
 
-def log_report(run: Run, report: Report, file: Path, *, upload_thumbnails: bool) -> None:
-    if upload_thumbnails or run.is_local:
-        run.artifacts(file)
-        return
-    with tempfile.TemporaryDirectory() as scratch:
-        report.write(Path(scratch, file.name), show_images=False)
-        run.artifacts(Path(scratch, file.name))
+def write_site_record(folder: Path, record: SiteRecord) -> None:
+    record.write(folder / SITE_DATA_FILE)
+    # Without either model's answer, which would sway whoever fills it in.
+    rows = ({"path": item.path, "label": ""} for item in record.spot_check.sample)
+    write_csv(folder / SPOT_CHECK_FILE, ("path", "label"), rows)
 
 
 def _figures(verdict: Verdict, images: int) -> list[Figure]:

@@ -2,34 +2,44 @@
 
 import json
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
 
-from adaptctl.data.files import ImageFile
 from adaptctl.data.images import UnreadableImage
-from adaptctl.data.labelled import read_labelled
-from adaptctl.data.manifest import MANIFEST_FILE, Manifest, Sample, class_key
+from adaptctl.data.labelled import LabelledData
+from adaptctl.data.manifest import MANIFEST_FILE, BoxManifest, Manifest, Sample, class_key, read_manifest
 from adaptctl.errors import InputError, name_some
+from adaptctl.evaluation.average_precision import BoxScores, score_boxes
 from adaptctl.evaluation.confusion import draw_confusion
-from adaptctl.evaluation.metrics import Labels, Probabilities, Scores, score
+from adaptctl.evaluation.metrics import Labels, Scores, score
 from adaptctl.models.layout import SOURCE_DATA_FILE
 from adaptctl.outputs import Output
 from adaptctl.pipelines.recording import record_settings
 from adaptctl.progress import track
 from adaptctl.records import StrPath
 from adaptctl.runtime.classifier import OnnxClassifier
-from adaptctl.runtime.description import UNKNOWN, ModelDescription
+from adaptctl.runtime.description import UNKNOWN, Description, ModelDescription, VariantName
+from adaptctl.runtime.detector import OnnxDetector
+from adaptctl.runtime.model_file import open_model_file
+from adaptctl.settings.profiles import Overrides, load_detector_settings, note_idle_settings
 from adaptctl.settings.schema import DataSettings
 from adaptctl.tracking.run import tracked
 
+if TYPE_CHECKING:
+    from adaptctl.pipelines.folder_scoring import FolderDetector, FolderScorer
+
+    Scorer = FolderScorer | FolderDetector | OnnxClassifier | OnnxDetector
+
+Answer = TypeVar("Answer")
 SCORES_FILE, CONFUSION_FILE = "scores.json", "confusion.png"
 
 
 @dataclass(frozen=True)
-class ValidateResult(Scores):
+class Validation:
     split: str
     """`held-out` or `all`."""
     source: dict[str, float] | None
@@ -38,74 +48,100 @@ class ValidateResult(Scores):
     run_id: str | None
 
 
+@dataclass(frozen=True)
+class ValidateResult(Validation, Scores):
+    pass
+
+
+@dataclass(frozen=True)
+class ValidateDetectorResult(Validation, BoxScores):
+    pass
+
+
 def validate(
     model: StrPath,
     data: StrPath | None = None,
     *,
     held_out_of: StrPath | None = None,
     out: StrPath | None = None,
+    profile: StrPath | None = None,
+    settings: Overrides | None = None,
     device: str = "auto",
     force: bool = False,
-) -> ValidateResult:
+) -> ValidateResult | ValidateDetectorResult:
     """Score every image of `data` or, without it, the held-out source split.
 
     An ONNX file records no paths, so `held_out_of` names the model folder or data set that has its split.
-    The scores and the confusion matrix picture go to MLflow, and to the folder `out` if given.
+    The scores, and a classifier's confusion matrix, go to MLflow, and to the folder `out` if given.
+    Of `profile` and `settings`, only what says how to read boxes counts.
     """
     model = Path(model)
     given = [Path(path) for path in (model, data, held_out_of) if path is not None]
     output = Output(Path(out), force, given, [SCORES_FILE, CONFUSION_FILE]) if out else None
     if data is not None and held_out_of is not None:
         raise InputError("Give DATA or --held-out-of, not both.")
-    if model.is_dir():
-        from adaptctl.pipelines.folder_scoring import FolderScorer
-
-        scorer: FolderScorer | OnnxClassifier = FolderScorer(model, device)
-    elif model.exists():
-        scorer = OnnxClassifier(model, device)
-    else:
-        raise InputError(f"{model} does not exist. Give a model folder or an ONNX file.")
+    scorer = _open(model, device)
     description = scorer.description
+    reading = (
+        load_detector_settings(profile, settings, "data").data if description.task == "detection" else None
+    )
+    if reading is None:
+        note_idle_settings(profile, settings)
+    manifest: Manifest | BoxManifest
     if data is None:
-        manifest, samples = _held_out(Path(held_out_of or model), description)
+        manifest = _held_out(Path(held_out_of or model), description)
+        fingerprint = description.lineage[0].data_fingerprint
     else:
-        manifest = read_labelled([Path(data)], DataSettings(held_out=0, nested_classes=True), seed=0)
-        samples = manifest.samples
-    files, labels = manifest.files(samples), _labels(samples, description)
+        labelled = LabelledData([Path(data)])
+        if reading and description.task == "detection":
+            manifest = labelled.boxes_for(description.classes, description.class_map, reading)
+        else:
+            manifest = labelled.classes(DataSettings(held_out=0, nested_classes=True), seed=0)
+        fingerprint = manifest.fingerprint
     split = "held-out" if data is None else "all"
 
     with tracked("validate", model.name, description.run_id) as run, tempfile.TemporaryDirectory() as scratch:
         run.params(
             {"model": model.resolve(), "data": ", ".join(manifest.roots), "split": split, "device": device}
         )
-        run.tags(data_fingerprint=manifest.fingerprint, site_name=description.site_name)
-        source = None
-        if isinstance(scorer, OnnxClassifier):
-            scores = score(_onnx_probabilities(scorer, files), labels, description.labels)
-        else:
+        run.tags(data_fingerprint=fingerprint, site_name=description.site_name)
+        scores, source = _score(scorer, manifest, description.deployed), None
+        if not isinstance(scorer, OnnxClassifier | OnnxDetector):
             record_settings(run, scorer.settings)
-            scores = score(scorer.probabilities(files, description.deployed), labels, description.labels)
             if len(description.variants) > 1:
-                source_scores = score(scorer.probabilities(files, "source"), labels, description.labels)
+                source_scores = (
+                    scores if description.deployed == "source" else _score(scorer, manifest, "source")
+                )
                 source = source_scores.headline()
                 run.metrics(source_scores.headline("source/"))
         run.metrics(scores.headline())
         unreadable = {} if data is None else manifest.unreadable
-        result = ValidateResult(
-            **vars(scores), split=split, source=source, unreadable=unreadable, run_id=run.id
-        )
-        artifacts = Path(scratch, SCORES_FILE), Path(scratch, CONFUSION_FILE)
-        artifacts[0].write_text(json.dumps(asdict(result)), encoding="utf-8")
-        draw_confusion(scores, artifacts[1])
-        run.artifacts(*artifacts)
+        kind = ValidateResult if isinstance(scores, Scores) else ValidateDetectorResult
+        result = kind(**vars(scores), split=split, source=source, unreadable=unreadable, run_id=run.id)
+        Path(scratch, SCORES_FILE).write_text(json.dumps(asdict(result)), encoding="utf-8")
+        if isinstance(scores, Scores):
+            draw_confusion(scores, Path(scratch, CONFUSION_FILE))
+        run.artifacts(*Path(scratch).iterdir())
         if output:
             with output.staged() as work:
-                for file in artifacts:
+                for file in Path(scratch).iterdir():
                     (work.result / file.name).write_bytes(file.read_bytes())
     return result
 
 
-def _held_out(holder: Path, description: ModelDescription) -> tuple[Manifest, list[Sample]]:
+def _open(model: Path, device: str) -> "Scorer":
+    if model.is_dir():
+        from adaptctl.pipelines.folder_scoring import open_folder
+
+        return open_folder(model, device)
+    if not model.exists():
+        raise InputError(f"{model} does not exist. Give a model folder or an ONNX file.")
+    file = open_model_file(model, device)
+    return OnnxDetector(file) if file.description.task == "detection" else OnnxClassifier(file)
+
+
+def _held_out(holder: Path, description: Description) -> Manifest | BoxManifest:
+    """The holder's manifest, cut down to its held-out split."""
     file = next(
         (holder / name for name in (SOURCE_DATA_FILE, MANIFEST_FILE) if (holder / name).is_file()), None
     )
@@ -114,14 +150,35 @@ def _held_out(holder: Path, description: ModelDescription) -> tuple[Manifest, li
             f"{holder} does not record a held-out split. Give labelled DATA or, with --held-out-of, "
             "a model folder or data set that does."
         )
-    manifest = Manifest.read(file)
+    manifest = read_manifest(file)
     if manifest.fingerprint != description.lineage[0].data_fingerprint:
         raise InputError(f"The model was not trained on the images that {holder} lists. Give them as DATA.")
-    samples = manifest.split("held-out")
-    if not samples:
+    manifest = manifest.replace(samples=manifest.split("held-out"))
+    if not manifest.samples:
         raise InputError(f"{holder} has no held-out images. Give labelled DATA.")
-    manifest.check_unchanged(samples, "Restore the held-out split, or give labelled DATA.")
-    return manifest, samples
+    manifest.check_unchanged("Restore the held-out split, or give labelled DATA.")
+    return manifest
+
+
+def _score(scorer: "Scorer", manifest: Manifest | BoxManifest, variant: VariantName) -> Scores | BoxScores:
+    if isinstance(manifest, BoxManifest):
+        detector = cast("OnnxDetector | FolderDetector", scorer)
+        if not any(sample.objects for sample in manifest.samples):
+            raise InputError("The held-out images have no box to score. Give labelled DATA.")
+        paths = [file.path for file in manifest.files(manifest.samples)]
+        found = (
+            _every(detector.detect(paths), len(paths))
+            if isinstance(detector, OnnxDetector)
+            else detector.detect(paths, variant)
+        )
+        return score_boxes(found, [sample.boxes for sample in manifest.samples], detector.description.classes)
+    classifier = cast("OnnxClassifier | FolderScorer", scorer)
+    files, labels = manifest.files(manifest.samples), _labels(manifest.samples, classifier.description)
+    if isinstance(classifier, OnnxClassifier):
+        probabilities = np.stack(_every(classifier.probabilities(file.path for file in files), len(files)))
+    else:
+        probabilities = classifier.probabilities(files, variant)
+    return score(probabilities, labels, classifier.description.labels)
 
 
 def _labels(samples: Sequence[Sample], description: ModelDescription) -> Labels:
@@ -137,10 +194,10 @@ def _labels(samples: Sequence[Sample], description: ModelDescription) -> Labels:
     return np.array([index[class_key(sample.label)] for sample in samples])
 
 
-def _onnx_probabilities(classifier: OnnxClassifier, files: Sequence[ImageFile]) -> Probabilities:
-    rows = []
-    for result in track(classifier.probabilities(file.path for file in files), "Predicting", len(files)):
+def _every(results: Iterable[Answer | UnreadableImage], count: int) -> list[Answer]:
+    answers = []
+    for result in track(results, "Predicting", count):
         if isinstance(result, UnreadableImage):
             raise result
-        rows.append(result)
-    return np.stack(rows)
+        answers.append(result)
+    return answers

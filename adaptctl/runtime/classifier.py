@@ -4,13 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from onnxruntime.capi import onnxruntime_pybind11_state as status
-
 from adaptctl.data.images import UnreadableImage, Vector
 from adaptctl.errors import InputError
 from adaptctl.records import StrPath
-from adaptctl.runtime.description import ONNX_METADATA_KEY, ModelDescription
-from adaptctl.runtime.session import ImageSession
+from adaptctl.runtime.description import ModelDescription
+from adaptctl.runtime.model_file import ModelFile, open_model_file
 
 PROBABILITIES, FEATURES = "probabilities", "features"
 
@@ -25,18 +23,11 @@ class Prediction:
 
 
 class OnnxClassifier:
-    def __init__(self, file: StrPath, device: str = "auto") -> None:
-        file = Path(file)
-        if not file.is_file():
-            cause = "is a folder" if file.is_dir() else "does not exist"
-            raise InputError(f"{file} {cause}. Give an ONNX file made by `adaptctl export`.")
-        try:
-            self.session = ImageSession(file, device)
-        except (status.InvalidProtobuf, status.InvalidGraph, status.InvalidArgument, status.Fail) as error:
-            raise InputError(f"{file} cannot be loaded ({error}). Copy or export it again.") from error
-        if ONNX_METADATA_KEY not in self.session.metadata:
-            raise InputError(f"{file} does not describe itself. Give an ONNX file made by `adaptctl export`.")
-        self.description = ModelDescription.from_json(self.session.metadata[ONNX_METADATA_KEY], file)
+    def __init__(self, file: StrPath | ModelFile, device: str = "auto") -> None:
+        path, self.session, description = open_model_file(file, device)
+        if not isinstance(description, ModelDescription):
+            raise InputError(f"{path} is a detector. Open it with OnnxDetector.")
+        self.description = description
         self.classes = self.description.labels
 
     def probabilities(self, paths: Iterable[StrPath]) -> Iterator[Vector | UnreadableImage]:

@@ -7,19 +7,22 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, model_validator
 
+from adaptctl.data.frames import Framing
 from adaptctl.data.images import Preprocessing
-from adaptctl.records import Record, StoredRecord
+from adaptctl.records import Record, StoredRecord, StrPath, read_by_task
+from adaptctl.settings.detection import ClassMap, Norm
 from adaptctl.settings.schema import Neck, Share
 
 ONNX_METADATA_KEY = "adaptctl"
 UNKNOWN = "unknown"
 VariantName = Literal["source", "candidate", "current"]
 VerdictName = Literal["accept", "keep-source", "review"]
+# One with a prefix such as `hf-hub:` would make loading reach the network.
+BareName = Annotated[str, Field(pattern=r"^\w+$")]
 
 
 class Architecture(Record):
-    # A bare name: one with a prefix such as `hf-hub:` would make loading reach the network.
-    backbone: Annotated[str, Field(pattern=r"^\w+$")]
+    backbone: BareName
     backbone_options: dict[str, JsonValue]
     library: Literal["timm", "torchvision"] = "timm"
     removed_layer: str | None = None
@@ -31,11 +34,29 @@ class Architecture(Record):
     dropout: Share
 
 
+class DetectorParts(Record):
+    strides: tuple[PositiveInt, ...]
+    anchor_sizes: tuple[PositiveFloat, ...]
+    anchor_ratios: tuple[PositiveFloat, ...]
+    pyramid_width: PositiveInt
+    head_width: PositiveInt
+    roi_samples: PositiveInt
+    proposals: PositiveInt
+
+
+class DetectorArchitecture(Record):
+    library: Literal["timm", "torchvision"]
+    """`torchvision` for an imported model, whose builder fixes all but `norm`."""
+    backbone: BareName
+    norm: Norm
+    parts: DetectorParts | None = None
+
+
 class Variant(Record):
     """One set of weights."""
 
     sha256: str
-    temperature: PositiveFloat
+    temperature: PositiveFloat = 1.0
     """Logits are divided by it before the softmax."""
     unknown_entropy: float | None = None
     """For an open-set model: above this entropy, from 0 to 1, the answer is `unknown`."""
@@ -58,11 +79,8 @@ class Stage(Record):
     """Above 0 only after a spot check."""
 
 
-class ModelDescription(StoredRecord):
-    task: Literal["classification"] = "classification"
+class Description(StoredRecord):
     classes: list[str]
-    preprocessing: Preprocessing
-    architecture: Architecture
     variants: dict[VariantName, Variant]
     deployed: VariantName
     """The variant that `validate` and `export` take."""
@@ -73,12 +91,6 @@ class ModelDescription(StoredRecord):
         if not {"source", self.deployed} <= self.variants.keys():
             raise ValueError("the source or the deployed weights are not listed")
         return self
-
-    @property
-    def labels(self) -> list[str]:
-        """What the deployed weights can answer, in the order of their output."""
-        is_open = self.variants[self.deployed].unknown_entropy is not None
-        return [*self.classes, UNKNOWN] if is_open and UNKNOWN not in self.classes else self.classes
 
     @property
     def incumbent(self) -> VariantName:
@@ -93,3 +105,31 @@ class ModelDescription(StoredRecord):
     @property
     def site_name(self) -> str | None:
         return next((stage.site_name for stage in reversed(self.lineage) if stage.site_name), None)
+
+
+class ModelDescription(Description):
+    task: Literal["classification"] = "classification"
+    preprocessing: Preprocessing
+    architecture: Architecture
+
+    @property
+    def labels(self) -> list[str]:
+        """What the deployed weights can answer, in the order of their output."""
+        is_open = self.variants[self.deployed].unknown_entropy is not None
+        return [*self.classes, UNKNOWN] if is_open and UNKNOWN not in self.classes else self.classes
+
+
+class DetectorDescription(Description):
+    task: Literal["detection"] = "detection"
+    preprocessing: Framing
+    architecture: DetectorArchitecture
+    class_map: ClassMap = ClassMap()
+    """As the source's labels were mapped, and as any later labels will be."""
+
+    @property
+    def labels(self) -> list[str]:
+        return self.classes
+
+
+def read_description(text: str | bytes, origin: StrPath) -> ModelDescription | DetectorDescription:
+    return read_by_task(text, origin, ModelDescription, DetectorDescription)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+COLUMNS = ("path", "label", "score", "error")
 Row = Mapping[str, object]
 # Spreadsheets run a cell that starts with one of these as a formula. A plain number is harmless.
 FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?\Z)\s*[=+\-@]")

@@ -3,9 +3,10 @@
 import logging
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import onnxruntime
 
@@ -49,7 +50,10 @@ class ImageSession:
         return self._session.get_modelmeta().custom_metadata_map
 
     def run(self, output: str, pixels: Pixels) -> Vector:
-        return self._session.run([output], {INPUT_NAME: pixels})[0]
+        return self.run_all([output], pixels)[0]
+
+    def run_all(self, outputs: Sequence[str], pixels: Pixels) -> list[Any]:
+        return self._session.run(list(outputs), {INPUT_NAME: pixels})
 
     def run_files(
         self, output: str, paths: Iterable[Path], preprocessing: Preprocessing, batch_size: int | None = None

@@ -1,20 +1,26 @@
 """From a profile and `--set` overrides to checked settings."""
 
+import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import ValidationError
 
 from adaptctl.errors import InputError, unknown_name
 from adaptctl.records import StrPath, first_problem
+from adaptctl.settings.detection import DetectorSettings
 from adaptctl.settings.schema import Settings
 
+Kind = TypeVar("Kind", Settings, DetectorSettings)
 Overrides = Mapping[str, object]
-MAX_PROFILE_BYTES = 100_000
+MAX_YAML_BYTES = 100_000
 SOURCE_SECTIONS = ("data", "model", "train")
+
+log = logging.getLogger(__name__)
 
 
 def shipped_profiles() -> dict[str, Traversable]:
@@ -35,22 +41,42 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:
 
 def load_settings(profile: StrPath | None, overrides: Overrides | None, stage: str = "train") -> Settings:
     """`stage` is the section that a bare key such as `epochs` means."""
-    return _override(_read_profile(profile or "default"), overrides or {}, stage)
+    return _override(_read_profile(profile or "default", Settings), overrides or {}, stage)
+
+
+def load_detector_settings(
+    profile: StrPath | None, overrides: Overrides | None, stage: str = "train"
+) -> DetectorSettings:
+    return _override(_read_profile(profile or "default", DetectorSettings), overrides or {}, stage)
 
 
 def adaptation_settings(
-    recipe: Settings,
+    recipe: Kind,
     profile: StrPath | None,
     overrides: Overrides | None,
     method_values: Overrides | None = None,
-) -> Settings:
+    fixed_sections: Collection[str] = SOURCE_SECTIONS,
+) -> Kind:
     """From weakest to strongest: the model's recipe, a profile, the values that define the method, `--set`.
 
     A profile replaces only the sections that concern adaptation.
     """
-    fixed = {section: getattr(recipe, section) for section in SOURCE_SECTIONS}
-    base = _read_profile(profile).replace(**fixed) if profile else recipe
+    fixed = {section: getattr(recipe, section) for section in fixed_sections}
+    base = _read_profile(profile, type(recipe)).replace(**fixed) if profile else recipe
     return _override(_override(base, method_values or {}, "adapt"), overrides or {}, "adapt", fixed)
+
+
+def note_idle_settings(profile: StrPath | None, overrides: Overrides | None) -> None:
+    """For a command that has no settings: still refuse bad ones, and say that good ones do nothing."""
+    if profile or overrides:
+        try:
+            load_settings(profile, overrides)
+        except InputError as error:
+            try:
+                load_detector_settings(profile, overrides)
+            except InputError as for_detectors:
+                raise (for_detectors if stated_task(profile) == "detection" else error) from None
+        log.info("--profile and --set do not affect this command.")
 
 
 def flatten(tree: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
@@ -61,29 +87,52 @@ def flatten(tree: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str,
             yield f"{prefix}{key}", value
 
 
-def _read_profile(profile: StrPath) -> Settings:
+def read_yaml(file: Traversable, title: str) -> object:
+    with file.open("rb") as stream:
+        text = stream.read(MAX_YAML_BYTES + 1)
+    if len(text) > MAX_YAML_BYTES:
+        raise InputError(f"{title} is over {MAX_YAML_BYTES:,} bytes. Is it the right file?")
+    try:
+        return yaml.safe_load(text)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{title} is not valid YAML: {error}") from error
+
+
+def stated_task(profile: StrPath | None) -> object:
+    """A profile may say which task it is for, which then holds whatever the data looks like."""
+    return _profile_tree(profile).get("task") if profile else None
+
+
+def _profile_tree(profile: StrPath) -> dict[str, Any]:
     shipped = shipped_profiles()
     file = shipped.get(str(profile), Path(profile))
     if not file.is_file():
         raise unknown_name("profile or file", str(profile), shipped)
-    with file.open("rb") as stream:
-        text = stream.read(MAX_PROFILE_BYTES + 1)
-    if len(text) > MAX_PROFILE_BYTES:
-        raise InputError(f"The profile {profile} is over {MAX_PROFILE_BYTES:,} bytes. Is it the right file?")
-    try:
-        tree = yaml.safe_load(text)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"The profile {profile} is not valid YAML: {error}") from error
+    tree = read_yaml(file, f"The profile {profile}")
     if not isinstance(tree, dict):
         raise InputError(f"The profile {profile} must map sections, such as 'train:', to their settings.")
-    return _checked(tree, f"the profile {profile}")
+    if (base := tree.pop("base", None)) is None:
+        return tree
+    if not isinstance(base, str) or base not in shipped:
+        raise unknown_name(f"base in the profile {profile}", base if isinstance(base, str) else "", shipped)
+    inherited = _profile_tree(base)
+    both = [key for key in tree if isinstance(tree[key], dict) and isinstance(inherited.get(key), dict)]
+    return inherited | tree | {key: inherited[key] | tree[key] for key in both}
 
 
-def _override(base: Settings, overrides: Overrides, stage: str, fixed: Collection[str] = ()) -> Settings:
+def _read_profile(profile: StrPath, kind: type[Kind]) -> Kind:
+    tree = _profile_tree(profile)
+    task = "detection" if kind is DetectorSettings else "classification"
+    if tree.pop("task", task) != task:
+        raise InputError(f"The profile {profile} is not for {task}. Choose another.")
+    return _checked(tree, f"the profile {profile}", kind)
+
+
+def _override(base: Kind, overrides: Overrides, stage: str, fixed: Collection[str] = ()) -> Kind:
     tree = base.model_dump()
     known = dict(flatten(tree))
     for key, value in overrides.items():
-        spellings = (key, f"{stage}.{key}", f"model.{key}", f"data.{key}")
+        spellings = (key, f"{stage}.{key}", f"model.{key}", f"data.{key}", f"tdd.{key}")
         full_key = next((spelling for spelling in spellings if spelling in known), None)
         if full_key is None:
             raise _unknown_setting(key.split("."), tree, stage)
@@ -94,7 +143,7 @@ def _override(base: Settings, overrides: Overrides, stage: str, fixed: Collectio
         for section_name in sections:
             section = section[section_name]
         section[name] = value
-    return _checked(tree, "--set")
+    return _checked(tree, "--set", type(base))
 
 
 def _unknown_setting(key: list[str], tree: Mapping[str, object], stage: str | None = None) -> InputError:
@@ -103,19 +152,24 @@ def _unknown_setting(key: list[str], tree: Mapping[str, object], stage: str | No
         return unknown_name("setting", ".".join(key), (name for name in known if name.startswith(key[0])))
     if len(key) > 1 or stage is None:
         return unknown_name("section", key[0], tree)
-    bare = [name.partition(".")[2] for name in known if name.startswith((f"{stage}.", "model.", "data."))]
+    bare = [
+        name.partition(".")[2] for name in known if name.startswith((f"{stage}.", "model.", "data.", "tdd."))
+    ]
     return unknown_name("setting", key[0], bare)
 
 
-def _checked(tree: Mapping[str, object], origin: str) -> Settings:
+def _checked(tree: Mapping[str, object], origin: str, kind: type[Kind]) -> Kind:
     try:
-        settings = Settings.model_validate(tree)
+        settings = kind.model_validate(tree)
     except ValidationError as error:
         problem = error.errors()[0]
         if problem["type"] == "extra_forbidden":
-            unknown = _unknown_setting(list(map(str, problem["loc"])), Settings().model_dump())
+            unknown = _unknown_setting(list(map(str, problem["loc"])), kind().model_dump())
             raise InputError(f"In {origin}: {unknown}") from error
         raise InputError(f"Bad value in {origin}. {first_problem(error)}.") from error
-    if settings.model.resize is not None and settings.model.resize < settings.model.size:
+    if (
+        isinstance(settings, Settings)
+        and (settings.model.resize or settings.model.size) < settings.model.size
+    ):
         raise InputError(f"Bad value in {origin}. model.resize must be at least model.size, or null.")
     return settings

@@ -1,5 +1,6 @@
 """Every setting, with its default. The defaults are the `default` profile."""
 
+import math
 from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -55,27 +56,47 @@ class Augmentation(Record):
         return self != Augmentation()
 
 
-class LoopSettings(Record):
+class StepSettings(Record):
+    """What the loop itself reads, whatever it trains."""
+
+    batch_size: Annotated[int, Field(ge=2)] = 64
+    """Images in one forward pass."""
+    accumulate: PositiveInt = 1
+    """Forward passes in one optimiser step."""
+    optimizer: Literal["adam", "sgd", "heavy-ball"] = "adam"
+    """`sgd` has Nesterov momentum 0.9, and `heavy-ball` plain momentum 0.9."""
+    lr: PositiveFloat = 4e-4
+    trunk_lr: PositiveFloat = 1e-5
+    weight_decay: NonNegativeFloat = 0.0
+    schedule: Literal["constant", "cosine", "inverse-decay"] = "cosine"
+    warm_up: Share = 0.0
+    """The share of the run in which the rates rise from zero."""
+    clip: PositiveFloat | None = None
+    """The greatest length of the gradient."""
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    """Of a trunk that runs in torch. `auto` is half precision where the hardware has it."""
+    checkpoint_seconds: NonNegativeFloat = 60.0
+
+    def steps_for(self, batches_per_epoch: int) -> int:
+        raise NotImplementedError
+
+    @property
+    def rate_scale(self) -> float:
+        """What both learning rates are multiplied by."""
+        return 1.0
+
+
+class LoopSettings(StepSettings):
     trainable: Trainable = "head"
     """How much of the trunk learns; `head` is none of it."""
     last_blocks: PositiveInt = 2
     epochs: PositiveInt = 15
     min_steps: NonNegativeInt = 60
     """Small data sets get more epochs, to reach this many steps."""
-    batch_size: Annotated[int, Field(ge=2)] = 64
-    """Images in one forward pass."""
-    accumulate: PositiveInt = 1
-    """Forward passes in one optimiser step."""
-    optimizer: Literal["adam", "sgd"] = "adam"
-    """`sgd` has Nesterov momentum 0.9."""
-    lr: PositiveFloat = 4e-4
-    trunk_lr: PositiveFloat = 1e-5
-    weight_decay: NonNegativeFloat = 0.0
-    schedule: Literal["constant", "cosine", "inverse-decay"] = "cosine"
-    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
-    """Of a trunk that runs in torch. `auto` is half precision where the hardware has it."""
     augment: Augmentation = Augmentation()
-    checkpoint_seconds: NonNegativeFloat = 60.0
+
+    def steps_for(self, batches_per_epoch: int) -> int:
+        return max(self.min_steps, math.ceil(self.epochs * batches_per_epoch / self.accumulate))
 
     @property
     def needs_pixels(self) -> bool:

@@ -1,7 +1,6 @@
 """What a method learns from: cached features or pixels, behind one interface that has no labels."""
 
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -13,6 +12,7 @@ from adaptctl.data.images import Pixels, Preprocessing, load_pixels
 from adaptctl.hardware import map_ahead
 from adaptctl.settings.schema import Augmentation
 from adaptctl.training.augment import random_view
+from adaptctl.training.stream import Stream, shuffled
 
 KEPT_PIXEL_BYTES = 600_000_000
 EVALUATION_BATCH_PIXELS = 800_000
@@ -80,34 +80,21 @@ class Batch(NamedTuple):
     inputs: Tensor
 
 
-class BatchStream:
-    """Shuffled batches, epoch after epoch. A batch depends on its number alone, so a run resumes anywhere."""
+class BatchStream(Stream[Batch]):
+    """Shuffled batches, epoch after epoch."""
 
     def __init__(self, inputs: Inputs, batch_size: int, seed: int, device: torch.device) -> None:
         full, rest = divmod(len(inputs), batch_size)
         # A batch of one is dropped: BatchNorm cannot train on it.
-        self.per_epoch = max(1, full + (rest > 1))
+        super().__init__(self.batch, max(1, full + (rest > 1)), device)
         self._inputs = inputs
         self._batch_size = batch_size
         self._seed = seed
         self._device = device
-        self._order = (-1, torch.empty(0))
-        # On a CPU the step itself uses every core, and loading beside it only slows both.
-        self._loader = ThreadPoolExecutor(1) if device.type != "cpu" else None
-        self._ahead: dict[int, Future[Batch]] = {}
 
-    def __getitem__(self, number: int) -> Batch:
-        if self._loader is None:
-            return self._load(number)
-        wanted = self._ahead.get(number) or self._loader.submit(self._load, number)
-        self._ahead = {number + 1: self._loader.submit(self._load, number + 1)}
-        return wanted.result()
-
-    def _load(self, number: int) -> Batch:
+    def batch(self, number: int) -> Batch:
         epoch, position = divmod(number, self.per_epoch)
-        if self._order[0] != epoch:
-            shuffled = np.random.default_rng((self._seed, epoch)).permutation(len(self._inputs))
-            self._order = (epoch, torch.from_numpy(shuffled))
-        indices = self._order[1][position * self._batch_size : (position + 1) * self._batch_size]
+        order = shuffled(len(self._inputs), self._seed, epoch)
+        indices = order[position * self._batch_size : (position + 1) * self._batch_size]
         view_seed = int(np.random.SeedSequence((self._seed, epoch, position)).generate_state(1)[0])
         return Batch(indices.to(self._device), self._inputs.take(indices, view_seed).to(self._device))

@@ -6,19 +6,21 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 
 from adaptctl.errors import CheckFailed, InputError
 from adaptctl.progress import track
-from adaptctl.settings.schema import LoopSettings
+from adaptctl.settings.schema import StepSettings
 from adaptctl.training.checkpoints import TrainingState, deferred_interrupts
 from adaptctl.training.devices import Compute
-from adaptctl.training.inputs import BatchStream
-from adaptctl.training.objective import Objective
-from adaptctl.training.optimizers import SCHEDULES, make_optimizer, set_learning_rates
+from adaptctl.training.objective import BaseObjective
+from adaptctl.training.optimizers import make_optimizer, rate_share, set_learning_rates
+from adaptctl.training.stream import Item, Stream
 
 RECORDS_PER_RUN = 20
+Module = TypeVar("Module", bound=torch.nn.Module)
 
 log = logging.getLogger(__name__)
 
@@ -31,13 +33,16 @@ class Trainer:
     record: Callable[[Mapping[str, float], int], None]
     """Takes metrics and their step."""
 
-    def fit(self, objective: Objective, settings: LoopSettings, name: str) -> None:
+    def place(self, module: Module) -> Module:
+        return module.to(self.compute.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def fit(self, objective: BaseObjective[Item], settings: StepSettings, name: str) -> None:
         """Train, resuming from the checkpoint called `name` if there is one. Ends in inference mode."""
         torch.manual_seed(self.seed)
         device = self.compute.device
-        objective.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-        stream = BatchStream(objective.inputs, settings.batch_size, self.seed, device)
-        steps = max(settings.min_steps, math.ceil(settings.epochs * stream.per_epoch / settings.accumulate))
+        self.place(objective).train()
+        stream = objective.batches(settings, self.seed)
+        steps = settings.steps_for(stream.per_epoch)
         scaler = torch.amp.GradScaler(device.type, enabled=self.compute.precision == "fp16")
         state = TrainingState(objective, make_optimizer(objective, settings), scaler, device)
         checkpoint = self.checkpoints / f"{name}.safetensors"
@@ -58,9 +63,9 @@ class Trainer:
     def _run(
         self,
         state: TrainingState,
-        objective: Objective,
-        stream: BatchStream,
-        settings: LoopSettings,
+        objective: BaseObjective[Item],
+        stream: Stream[Item],
+        settings: StepSettings,
         steps: int,
         checkpoint: Path,
     ) -> None:
@@ -69,12 +74,15 @@ class Trainer:
         remaining = range(state.step + 1, steps + 1)
         with deferred_interrupts() as interrupted:
             for step in track(remaining, f"Training {checkpoint.stem}", len(remaining), "steps"):
-                set_learning_rates(state.optimizer, settings, (step - 1) / steps)
-                losses = self._step(state, objective, stream, settings.accumulate, steps)
+                if objective.has_failed:
+                    break
+                share = rate_share(settings, step, steps)
+                set_learning_rates(state.optimizer, share)
+                losses = self._step(state, objective, stream, settings, steps)
                 metrics = objective.end_step(step, steps)
                 if step % record_every == 0 or step == steps:
-                    rate = settings.lr * SCHEDULES[settings.schedule]((step - 1) / steps)
-                    metrics |= {f"loss/{name}": value for name, value in losses.items()} | {"lr": rate}
+                    metrics |= {f"loss/{name}": value for name, value in losses.items()}
+                    metrics["lr"] = settings.lr * share
                 if metrics:
                     state.history.append((step, metrics))
                     self.record(metrics, step)
@@ -86,8 +94,14 @@ class Trainer:
                     break
 
     def _step(
-        self, state: TrainingState, objective: Objective, stream: BatchStream, accumulate: int, steps: int
+        self,
+        state: TrainingState,
+        objective: BaseObjective[Item],
+        stream: Stream[Item],
+        settings: StepSettings,
+        steps: int,
     ) -> dict[str, float]:
+        accumulate = settings.accumulate
         means: dict[str, float] = {}
         for number in range(state.step * accumulate, (state.step + 1) * accumulate):
             if number % stream.per_epoch == 0:
@@ -97,14 +111,23 @@ class Trainer:
             terms = torch.stack(list(losses.values()))
             state.scaler.scale(terms.sum() / accumulate).backward()
             for name, value in zip(losses, terms.tolist(), strict=True):
-                if not math.isfinite(value):
-                    raise CheckFailed(
-                        f"The {name} loss became {value} at step {state.step + 1}, so no model was written. "
-                        "Lower lr and trunk_lr with --set."
-                    )
+                _require_finite(f"The {name} loss", value, state.step + 1)
                 means[name] = means.get(name, 0.0) + value / accumulate
+        if settings.clip:
+            state.scaler.unscale_(state.optimizer)
+            length = torch.nn.utils.clip_grad_norm_(objective.parameters(), settings.clip, foreach=True)
+            if not state.scaler.is_enabled():  # the scaler expects overflows, and skips those steps
+                _require_finite("The gradient", length.item(), state.step + 1)
         state.scaler.step(state.optimizer)
         state.scaler.update()
         state.optimizer.zero_grad()
         state.step += 1
         return means
+
+
+def _require_finite(what: str, value: float, step: int) -> None:
+    if not math.isfinite(value):
+        raise CheckFailed(
+            f"{what} became {value} at step {step}, so no model was written. "
+            "Lower lr and trunk_lr with --set."
+        )

@@ -1,15 +1,47 @@
 """What the loop trains."""
 
+from collections.abc import Iterable
+from typing import Generic
+
 import torch
 from torch import Tensor, nn
 
 from adaptctl.models.classifier import Classifier
+from adaptctl.settings.schema import StepSettings
 from adaptctl.training.devices import Compute
-from adaptctl.training.inputs import Batch, Inputs
+from adaptctl.training.inputs import Batch, BatchStream, Inputs
+from adaptctl.training.stream import Item, Stream
 
 
-class Objective(nn.Module):
-    """A classifier and its losses. Whatever must survive an interruption is a parameter or a buffer."""
+class BaseObjective(nn.Module, Generic[Item]):
+    """Networks and their losses. Whatever must survive an interruption is a parameter or a buffer."""
+
+    def batches(self, settings: StepSettings, seed: int) -> Stream[Item]:
+        raise NotImplementedError
+
+    def trunk_parameters(self) -> Iterable[nn.Parameter]:
+        """Those that learn at `trunk_lr`."""
+        raise NotImplementedError
+
+    def start_epoch(self, epoch: int) -> None:
+        """Called before each pass over the batches."""
+
+    def losses(self, batch: Item, progress: float) -> dict[str, Tensor]:
+        """Named, weighted scalars, whose sum is minimised. `progress` runs from 0 to 1."""
+        raise NotImplementedError
+
+    def end_step(self, step: int, steps: int) -> dict[str, float]:
+        """Called after step number `step`, counted from 1. Returns any metrics to record."""
+        return {}
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether further steps would be wasted."""
+        return False
+
+
+class Objective(BaseObjective[Batch]):
+    """A classifier and its losses."""
 
     def __init__(self, classifier: Classifier, inputs: Inputs, compute: Compute) -> None:
         super().__init__()
@@ -17,16 +49,11 @@ class Objective(nn.Module):
         self.inputs = inputs
         self.compute = compute
 
-    def start_epoch(self, epoch: int) -> None:
-        """Called before each pass over `inputs`."""
+    def batches(self, settings: StepSettings, seed: int) -> Stream[Batch]:
+        return BatchStream(self.inputs, settings.batch_size, seed, self.compute.device)
 
-    def losses(self, batch: Batch, progress: float) -> dict[str, Tensor]:
-        """Named, weighted scalars, whose sum is minimised. `progress` runs from 0 to 1."""
-        raise NotImplementedError
-
-    def end_step(self, step: int, steps: int) -> dict[str, float]:
-        """Called after step number `step`, counted from 1. Returns any metrics to record."""
-        return {}
+    def trunk_parameters(self) -> Iterable[nn.Parameter]:
+        return self.classifier.trunk.parameters()
 
     def infer(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         """Embeddings and logits of all `inputs`, in inference mode and on the evaluation view."""

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
 
-from adaptctl.settings.schema import LoopSettings
-from adaptctl.training.objective import Objective
+from adaptctl.settings.schema import StepSettings
+from adaptctl.training.objective import BaseObjective
 
 # The share of the base rate, by progress from 0 to 1.
 SCHEDULES: dict[str, Callable[[float], float]] = {
@@ -16,20 +17,28 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
 }
 
 
-def make_optimizer(objective: Objective, settings: LoopSettings) -> torch.optim.Optimizer:
-    in_trunk = set(objective.classifier.trunk.parameters())
+def make_optimizer(objective: BaseObjective[Any], settings: StepSettings) -> torch.optim.Optimizer:
+    in_trunk = set(objective.trunk_parameters())
     learning = [parameter for parameter in objective.parameters() if parameter.requires_grad]
     groups = [
         {"params": [p for p in learning if p in in_trunk], "base_lr": settings.trunk_lr},
         {"params": [p for p in learning if p not in in_trunk], "base_lr": settings.lr},
     ]
-    if settings.optimizer == "sgd":
-        return torch.optim.SGD(
-            groups, momentum=0.9, nesterov=True, weight_decay=settings.weight_decay, fused=True
-        )
-    return torch.optim.Adam(groups, weight_decay=settings.weight_decay, fused=True)
+    if settings.optimizer == "adam":
+        return torch.optim.Adam(groups, weight_decay=settings.weight_decay, fused=True)
+    nesterov = settings.optimizer == "sgd"
+    # Not fused, which fails once a parameter that had no gradient gets one, as a later stage's do.
+    return torch.optim.SGD(
+        groups, momentum=0.9, nesterov=nesterov, weight_decay=settings.weight_decay, foreach=True
+    )
 
 
-def set_learning_rates(optimizer: torch.optim.Optimizer, settings: LoopSettings, progress: float) -> None:
+def rate_share(settings: StepSettings, step: int, steps: int) -> float:
+    """The share of the base rates for step number `step`, counted from 1."""
+    warmth = min(1.0, step / max(1.0, settings.warm_up * steps))
+    return settings.rate_scale * warmth * SCHEDULES[settings.schedule]((step - 1) / steps)
+
+
+def set_learning_rates(optimizer: torch.optim.Optimizer, share: float) -> None:
     for group in optimizer.param_groups:
-        group["lr"] = group["base_lr"] * SCHEDULES[settings.schedule](progress)
+        group["lr"] = group["base_lr"] * share

@@ -1,0 +1,1 @@
+"""Readers for data sets of boxes."""

@@ -1,0 +1,27 @@
+"""From the checks' findings to one decision."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from adaptctl.runtime.description import VerdictName
+
+MOST_SEVERE_FIRST: tuple[VerdictName, ...] = ("keep-source", "review", "accept")
+
+
+class Finding(NamedTuple):
+    decision: VerdictName
+    reason: str
+
+
+def objections_from_source(results: Iterable[Finding | None]) -> list[Finding]:
+    """Beating a poor current model does not show that a candidate beats the source."""
+    objections = (one for one in results if one and one.decision != "accept")
+    return [one._replace(reason=f"Against the source: {one.reason}") for one in objections]
+
+
+def settle(results: Iterable[Finding | None], *, against_current: bool) -> tuple[VerdictName, list[str]]:
+    """The most severe decision, and the reasons on its side."""
+    findings = [finding for finding in results if finding]
+    decision = min((finding.decision for finding in findings), key=MOST_SEVERE_FIRST.index)
+    reasons = [one.reason for one in findings if (one.decision == "accept") == (decision == "accept")]
+    return decision, ["The candidate was compared with the site's current model."] * against_current + reasons

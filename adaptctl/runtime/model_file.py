@@ -1,0 +1,38 @@
+"""An exported file, opened."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from onnxruntime.capi import onnxruntime_pybind11_state as status
+
+from adaptctl.errors import InputError
+from adaptctl.records import StrPath
+from adaptctl.runtime.description import (
+    ONNX_METADATA_KEY,
+    DetectorDescription,
+    ModelDescription,
+    read_description,
+)
+from adaptctl.runtime.session import ImageSession
+
+
+class ModelFile(NamedTuple):
+    path: Path
+    session: ImageSession
+    description: ModelDescription | DetectorDescription
+
+
+def open_model_file(file: StrPath | ModelFile, device: str) -> ModelFile:
+    if isinstance(file, ModelFile):
+        return file
+    file = Path(file)
+    if not file.is_file():
+        cause = "is a folder" if file.is_dir() else "does not exist"
+        raise InputError(f"{file} {cause}. Give an ONNX file made by `adaptctl export`.")
+    try:
+        session = ImageSession(file, device)
+    except (status.InvalidProtobuf, status.InvalidGraph, status.InvalidArgument, status.Fail) as error:
+        raise InputError(f"{file} cannot be loaded ({error}). Copy or export it again.") from error
+    if ONNX_METADATA_KEY not in session.metadata:
+        raise InputError(f"{file} does not describe itself. Give an ONNX file made by `adaptctl export`.")
+    return ModelFile(file, session, read_description(session.metadata[ONNX_METADATA_KEY], file))

@@ -1,0 +1,33 @@
+"""Batches by number. A batch depends on its number alone, so a run resumes anywhere."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import lru_cache
+from typing import Generic, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Item = TypeVar("Item")
+
+
+class Stream(Generic[Item]):
+    def __init__(self, load: Callable[[int], Item], per_epoch: int, device: torch.device) -> None:
+        self.per_epoch = per_epoch
+        self._load = load
+        # On a CPU the step itself uses every core, and loading beside it only slows both.
+        self._loader = ThreadPoolExecutor(1) if device.type != "cpu" else None
+        self._ahead: dict[int, Future[Item]] = {}
+
+    def __getitem__(self, number: int) -> Item:
+        if self._loader is None:
+            return self._load(number)
+        wanted = self._ahead.get(number) or self._loader.submit(self._load, number)
+        self._ahead = {number + 1: self._loader.submit(self._load, number + 1)}
+        return wanted.result()
+
+
+@lru_cache(maxsize=8)
+def shuffled(count: int, seed: int, epoch: int) -> Tensor:
+    return torch.from_numpy(np.random.default_rng((seed, epoch)).permutation(count))

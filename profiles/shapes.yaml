@@ -1,0 +1,26 @@
+# The detection demo's: a tiny network from scratch, for small generated scenes.
+task: detection
+model:
+  backbone: test_resnet
+  weights: random
+  size: 96
+  crop: 0
+  strides: [8, 16]
+  pyramid_width: 32
+  head_width: 64
+  proposals: 30
+  frozen_stride: 0
+train:
+  steps: 300
+  batch_size: 4
+  trunk_lr: 0.004
+  lr: 0.004
+  zoom: 1.2
+  rois: 16
+adapt:
+  steps: 100
+  batch_size: 2
+  trunk_lr: 0.002
+  lr: 0.002
+  zoom: 1.2
+  rois: 16

@@ -1,0 +1,4 @@
+# KITTI to Cityscapes.
+base: tdd-vgg16
+data:
+  keep_classes: [car]

@@ -1,0 +1,4 @@
+# Sim10k to Cityscapes.
+base: tdd-resnet50
+data:
+  keep_classes: [car]
