@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 # These libraries read their switch once, at import.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("FLWR_TELEMETRY_ENABLED", "0")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 # By default torch's threads spin for so long that one busy neighbour makes training many times slower.
 os.environ.setdefault("GOMP_SPINCOUNT", "10000")
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
     from adaptctl.pipelines.decide import decide
     from adaptctl.pipelines.demo import demo
     from adaptctl.pipelines.export import export_onnx
+    from adaptctl.pipelines.features import features
+    from adaptctl.pipelines.federate import federate
+    from adaptctl.pipelines.federate_keys import federate_keys
+    from adaptctl.pipelines.federate_node import federate_node
     from adaptctl.pipelines.import_model import import_model
     from adaptctl.pipelines.predict import predict
     from adaptctl.pipelines.prepare import prepare
@@ -36,6 +41,10 @@ _HOMES = {
     "decide": "pipelines.decide",
     "demo": "pipelines.demo",
     "export_onnx": "pipelines.export",
+    "features": "pipelines.features",
+    "federate": "pipelines.federate",
+    "federate_keys": "pipelines.federate_keys",
+    "federate_node": "pipelines.federate_node",
     "import_model": "pipelines.import_model",
     "predict": "pipelines.predict",
     "prepare": "pipelines.prepare",
@@ -53,6 +62,10 @@ __all__ = [
     "decide",
     "demo",
     "export_onnx",
+    "features",
+    "federate",
+    "federate_keys",
+    "federate_node",
     "import_model",
     "predict",
     "prepare",

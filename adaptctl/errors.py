@@ -1,6 +1,7 @@
 """Failures that the user can act on. The command line prints them without a traceback."""
 
 import difflib
+import importlib.util
 from collections.abc import Iterable
 
 
@@ -31,3 +32,10 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     nearest = difflib.get_close_matches(name, choices, n=1)
     guess = f" Did you mean '{nearest[0]}'?" if nearest else ""
     return InputError(f"Unknown {kind} '{name}'.{guess} Choose from: {name_some(choices, 40)}.")
+
+
+def require_extra(module: str, extra: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise InputError(
+            f"This needs the `{extra}` extra, which is not installed: pip install 'adaptctl[{extra}]'."
+        )

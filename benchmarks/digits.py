@@ -1,4 +1,4 @@
-"""SHOT's digit recipe, all layers trained: adapt on the site's training split, score its test split."""
+"""The digits profile, all layers trained, unguarded: adapt on the site's training split, score its test split."""
 
 import bz2
 import gzip
@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 import adaptctl
+from adaptctl.methods.table import METHODS
 
 
 def read_mnist(digits: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
@@ -41,23 +42,32 @@ def main() -> None:
     options = harness.parser(__doc__)
     options.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     options.add_argument("--tasks", nargs="+", default=["usps-mnist", "mnist-usps"])
+    options.add_argument("--methods", nargs="+", default=["shot", "adda", "drcn"])
     arguments = harness.start(options)
     digits, work = arguments.data / "digits", arguments.work
-    harness.row("Task", "Seed", "Source", "SHOT", "Verdict")
+
+    def accuracy(model: Path, site: str) -> str:
+        file = adaptctl.export_onnx(model, model.with_suffix(".onnx"), force=True).file
+        return f"{100 * adaptctl.validate(file, class_folders(digits, work, site, 'test')).accuracy:.1f}"
+
+    harness.row("Task", "Seed", "Source", *arguments.methods)
     for seed in arguments.seeds:
         for task in arguments.tasks:
             source, site = task.split("-")
-            model, adapted = work / f"{source}-{seed}", work / f"{task}-{seed}"
-            adaptctl.train(
-                class_folders(digits, work, source, "train"), model, profile="digits", seed=seed, force=True
-            )
-            images = class_folders(digits, work, site, "train")
-            result = adaptctl.adapt(model, images, adapted, method="shot", guard=False, seed=seed, force=True)
-            accuracies = []
-            for folder in (model, adapted):
-                file = adaptctl.export_onnx(folder, folder.with_suffix(".onnx"), force=True).file
-                accuracies.append(adaptctl.validate(file, class_folders(digits, work, site, "test")).accuracy)
-            harness.row(task, seed, *(f"{100 * accuracy:.1f}" for accuracy in accuracies), result.verdict)
+            source_images, images = (class_folders(digits, work, name, "train") for name in (source, site))
+            model, adapted, pack = work / f"{source}-{seed}", work / f"{task}-{seed}", work / f"{task}.pack"
+            if not model.exists():
+                adaptctl.train(source_images, model, profile="digits", seed=seed)
+            cells = [accuracy(model, site)]
+            for method in arguments.methods:
+                given = {"source": source_images} if METHODS[method].source == "images" else {}
+                if METHODS[method].source == "features":
+                    given = {"features": adaptctl.features(model, source_images, pack, force=True).file}
+                result = adaptctl.adapt(
+                    model, images, adapted, method=method, guard=False, seed=seed, force=True, **given
+                )
+                cells.append(f"{accuracy(adapted, site)} ({result.verdict})")
+            harness.row(task, seed, *cells)
 
 
 if __name__ == "__main__":

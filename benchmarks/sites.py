@@ -17,6 +17,7 @@ import adaptctl
 from adaptctl.data.files import hash_images
 from adaptctl.evaluation.metrics import score
 from adaptctl.evaluation.source_summary import SourceSummary
+from adaptctl.methods.source_free.task import Source
 from adaptctl.methods.table import METHODS
 from adaptctl.models.folder import ModelFolder, open_model
 from adaptctl.models.layout import SUMMARY_FILE
@@ -54,7 +55,7 @@ class Bench:
             self.source, Path(), files, self.compute, self.model.recipe.model.int8_features
         ), labels
 
-    def adapt(self, method: str, site: SiteImages, seed: int) -> Proposal:
+    def adapt(self, method: str, site: SiteImages, seed: int, given: Source | None = None) -> Proposal:
         settings = adaptation_settings(self.model.recipe, None, None, METHODS[method].values)
         with tempfile.TemporaryDirectory() as scratch:
             trainer = Trainer(self.compute, seed, Path(scratch), lambda metrics, step: None)
@@ -66,6 +67,7 @@ class Bench:
                 site,
                 settings,
                 trainer,
+                given=given,
             )
 
     def score(

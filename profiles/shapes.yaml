@@ -11,16 +11,16 @@ model:
   proposals: 30
   frozen_stride: 0
 train:
-  steps: 300
+  steps: 250
   batch_size: 4
-  trunk_lr: 0.004
-  lr: 0.004
-  zoom: 1.2
+  trunk_lr: 0.008
+  lr: 0.008
+  zoom: 1.4
   rois: 16
 adapt:
-  steps: 100
+  steps: 140
   batch_size: 2
   trunk_lr: 0.002
   lr: 0.002
-  zoom: 1.2
+  zoom: 1.4
   rois: 16

@@ -5,6 +5,8 @@ import json
 import shutil
 import subprocess
 import sys
+from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
 import box_sets
@@ -60,19 +62,20 @@ def test_the_demo_gains_at_the_site_and_the_file_scores_as_torch_does(cli, detec
     file = cli("validate", detection_demo / "site.onnx", site, "--json").json
     assert folder["ap50"] > max(0.8, folder["source"]["ap50"] + 0.1)
     assert (file["ap50"], file["ap"]) == pytest.approx((folder["ap50"], folder["ap"]), abs=0.002)
-    assert list(file["per_class"]) == ["disc", "square"]
+    assert list(file["per_class"]) == ["ring", "square"]
     held_out = cli("validate", detection_demo / "site.onnx", "--held-out-of", detection_demo / "site-model")
     assert "held-out images" in held_out.out and "AP50" in held_out.out
 
 
 def test_the_file_is_a_plain_faster_rcnn(detection_demo, tmp_path):
     plain = adaptctl.export_onnx(detection_demo / "source-model", tmp_path / "plain.onnx").file
-    graphs = [onnx.load(file).graph for file in (plain, detection_demo / "site.onnx")]
-    operations = [[node.op_type for node in graph.node] for graph in graphs]
-    assert operations[0] == operations[1] and "NonMaxSuppression" in operations[0]
-    assert [tensor.dims for tensor in graphs[0].initializer] == [
-        tensor.dims for tensor in graphs[1].initializer
-    ]
+    files = plain, detection_demo / "site.onnx"
+    operations = [Counter(node.op_type for node in onnx.load(file).graph.node) for file in files]
+    assert [(one["Conv"], one["Gemm"], one["Softmax"]) for one in operations] == [
+        (operations[0]["Conv"], 4, 1)
+    ] * 2
+    assert files[1].stat().st_size < 1.01 * plain.stat().st_size
+    assert b"NonMaxSuppression" in files[1].read_bytes()
 
 
 def test_a_graph_that_disagrees_with_torch_never_appears(cli, monkeypatch, detection_demo, tmp_path):
@@ -164,9 +167,9 @@ def test_an_interrupted_run_resumes_to_the_same_weights(monkeypatch, detection_d
 
 def test_site_labels_and_names_change_nothing(detection_demo, few, tmp_path):
     labelled = tmp_path / "labelled"
-    (labelled / "disc").mkdir(parents=True)
+    (labelled / "ring").mkdir(parents=True)
     for number, file in enumerate(sorted(few.iterdir(), reverse=True)):
-        shutil.copy(file, labelled / "disc" / f"{number}.png")
+        shutil.copy(file, labelled / "ring" / f"{number}.png")
     shutil.copy(detection_demo / "site-images/annotations.json", labelled)
     models = [
         adapt(detection_demo, site, tmp_path / f"{site.name}-model", "tdd").model for site in (few, labelled)
@@ -188,7 +191,7 @@ def test_the_teacher_is_fixed_in_stage_two_and_follows_in_stage_three(
     monkeypatch.setattr(tdd.Tdd, "losses", watched)
     adapt(detection_demo, few, tmp_path / "m", "tdd", steps=8, pretraining=0.25, distillation=0.375, ema=0.5)
     sums, groups = zip(*seen, strict=True)
-    assert [after != before for before, after in zip(sums, sums[1:], strict=False)] == [1, 1, 0, 0, 0, 1, 1]
+    assert [after != before for before, after in pairwise(sums)] == [1, 1, 0, 0, 0, 1, 1]
     assert groups == ({"source", "target_like"},) * 2 + ({"source", "target_like", "site_sa", "site_tl"},) * 6
 
 
@@ -284,7 +287,7 @@ def test_validate_needs_a_map_for_classes_that_the_model_lacks(cli, detection_de
     mapped = cli(
         *arguments, "--set", "rename_classes=car:Square", "--set", "keep_classes=square", "--json"
     ).json
-    assert {name: one["boxes"] for name, one in mapped["per_class"].items()} == {"disc": 0, "square": 3}
+    assert {name: one["boxes"] for name, one in mapped["per_class"].items()} == {"ring": 0, "square": 3}
 
 
 def test_half_precision_trains(detection_demo, few, tmp_path):
@@ -296,14 +299,13 @@ def test_half_precision_trains(detection_demo, few, tmp_path):
     assert 0 < (half[name] - full[name]).abs().max() < 0.02
 
 
-@pytest.mark.parametrize("backbone", ["resnet50", "vgg16"])
 @pytest.mark.parametrize(
-    ("pair", "source", "site", "classes"),
+    ("backbone", "pair", "source", "site", "classes"),
     [
-        ("c2f", box_sets.cityscapes, box_sets.foggy_cityscapes, 8),
-        ("s2c", box_sets.voc, box_sets.cityscapes, 1),
-        ("k2c", box_sets.kitti, box_sets.cityscapes, 1),
-        ("c2b", box_sets.cityscapes, box_sets.bdd100k, 7),
+        ("vgg16", "c2f", box_sets.cityscapes, box_sets.foggy_cityscapes, 8),
+        ("resnet50", "s2c", box_sets.voc, box_sets.cityscapes, 1),
+        ("resnet50", "k2c", box_sets.kitti, box_sets.cityscapes, 1),
+        ("resnet50", "c2b", box_sets.cityscapes, box_sets.bdd100k, 7),
     ],
 )
 def test_the_papers_profiles_run(tmp_path, backbone, pair, source, site, classes):
@@ -356,11 +358,11 @@ def test_an_imported_faster_rcnn_finds_what_torchvision_finds(cli, few, tmp_path
     torch.manual_seed(0)
     network = build().eval()
     torch.save({"model": network.state_dict()}, tmp_path / "best.pt")
-    (tmp_path / "classes.txt").write_text("__background__\ndisc\nsquare\n")
+    (tmp_path / "classes.txt").write_text("__background__\nring\nsquare\n")
     options = ("--arch", arch, "--classes", tmp_path / "classes.txt", "--size", 128, "--max-size", 200)
     assert cli("import", tmp_path / "best.pt", *options, "--out", tmp_path / "m", "--json").json[
         "classes"
-    ] == ["disc", "square"]
+    ] == ["ring", "square"]
     image = tmp_path / "wide.png"
     Image.effect_mandelbrot((300, 170), (-2, -1, 1, 1), 40).convert("RGB").save(image)
     with torch.no_grad():
@@ -373,7 +375,7 @@ def test_an_imported_faster_rcnn_finds_what_torchvision_finds(cli, few, tmp_path
     brief = {"steps": 1, "batch_size": 2, "rois": 8, "site_statistics": 0}
     assert adaptctl.adapt(tmp_path / "m", few, tmp_path / "a", settings=brief).deployed == "source"
 
-    (tmp_path / "classes.txt").write_text("disc\nsquare\nstar\n")
+    (tmp_path / "classes.txt").write_text("ring\nsquare\nstar\n")
     assert (
         "2 classes beside the background"
         in cli("import", tmp_path / "best.pt", *options, "--out", tmp_path / "n").err

@@ -27,17 +27,19 @@ def second_source(stage):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_method_helps_resumes_and_exports(
-    monkeypatch, method, source_model, second_source, site_images, tmp_path
+    monkeypatch, method, source_model, second_source, source_images, site_images, tmp_path
 ):
     def adapt(name):
         also = [second_source] if METHODS[method].takes_peers else []
-        settings = {"epochs": 8, "batch_size": 32}
+        source = [source_images] if METHODS[method].source in ("features", "images") else []
+        settings = {"epochs": 8, "batch_size": 32} | ({"steps": 80} if source else {})
         return adaptctl.adapt(
             source_model,
             site_images,
             tmp_path / name,
             method=method,
             also=also,
+            source=source,
             settings=settings,
             guard=False,
         )

@@ -142,7 +142,7 @@ def test_a_detectors_page_shows_counts_over_time_and_boxes_before_and_after(brow
     page.goto((detection_demo / "site-model/report.html").as_uri())
     assert not errors
     assert page.inner_text("#verdict h2") == "Verdict: accept"
-    assert page.locator("#pseudo-boxes polyline title").all_text_contents() == ["disc", "square"]
+    assert page.locator("#pseudo-boxes polyline title").all_text_contents() == ["ring", "square"]
     assert "Agreement across views" in page.inner_text("#figures")
     listed = (detection_demo / "site-model/spot-check.csv").read_text().splitlines()[1:]
     assert page.locator("#changed small").all_inner_texts() == [line.rstrip(",") for line in listed]

@@ -15,16 +15,18 @@ def adapt(
         str | None,
         typer.Option(
             help="For a classifier: auto (the default), shot, shot-im, shot-partial, shot-open, shot-multi, "
-            "adabn, tent, aad. For a detector: tdd (the default with --source), mean-teacher."
+            "adabn, tent, aad; with --features, adda; with --source, also dann, mmd, coral, drcn. "
+            "For a detector: tdd (the default with --source), mean-teacher."
         ),
     ] = None,
     source: Annotated[
         list[Path] | None,
         typer.Option(metavar="DATA", help="The labelled source data, where it is at hand. Repeatable."),
     ] = None,
-    no_guard: Annotated[
-        bool, typer.Option("--no-guard", help="Deploy the method's result whatever the verdict.")
-    ] = False,
+    features: Annotated[
+        Path | None, typer.Option(metavar="PACK", help="The source's features, from `adaptctl features`.")
+    ] = None,
+    no_guard: shared.NoGuard = False,
     current: Annotated[
         Path | None,
         typer.Option(metavar="MODEL", help="The site's present model, which the candidate must beat."),
@@ -33,11 +35,8 @@ def adapt(
         list[Path] | None,
         typer.Option(metavar="MODEL", help="Another source model, for shot-multi. Repeatable."),
     ] = None,
-    upload_thumbnails: Annotated[
-        bool,
-        typer.Option("--upload-thumbnails", help="Send the report's images to a remote MLflow server too."),
-    ] = False,
-    site_name: Annotated[str | None, typer.Option(help="[default: the folder's name]")] = None,
+    upload_thumbnails: shared.UploadThumbnails = False,
+    site_name: shared.SiteName = None,
     profile: shared.Profile = None,
     assignments: shared.Assignments = None,
     seed: shared.Seed = 0,
@@ -57,6 +56,7 @@ def adapt(
         method=method,
         guard=not no_guard,
         source=source or (),
+        features=features,
         current=current,
         also=also or (),
         site_name=site_name,
@@ -67,10 +67,4 @@ def adapt(
         device=device,
         force=force,
     )
-    lines = [
-        f"Adapted to {result.images} images of {result.site_name} with {result.method}.",
-        *shared.verdict_lines(result.verdict, result.reasons),
-        f"Report: {result.report}",
-        f"Wrote {result.model}, which deploys the {result.deployed} weights.",
-    ]
-    shared.show(result, as_json, lines)
+    shared.show(result, as_json, shared.adapted_lines(result))

@@ -11,6 +11,8 @@ from adaptctl.commands.adapt import adapt
 from adaptctl.commands.decide import decide
 from adaptctl.commands.demo import demo
 from adaptctl.commands.export import export
+from adaptctl.commands.features import features
+from adaptctl.commands.federate import federate, federate_keys, federate_node
 from adaptctl.commands.import_model import import_model
 from adaptctl.commands.predict import predict
 from adaptctl.commands.prepare import prepare
@@ -19,8 +21,22 @@ from adaptctl.commands.train import train
 from adaptctl.commands.validate import validate
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, prepare, train, import_model, adapt, decide, validate, export, predict):
-    app.command(command.__name__.removesuffix("_model"))(command)
+for command in (
+    demo,
+    prepare,
+    train,
+    import_model,
+    features,
+    adapt,
+    decide,
+    federate,
+    federate_node,
+    federate_keys,
+    validate,
+    export,
+    predict,
+):
+    app.command(command.__name__.removesuffix("_model").replace("_", "-"))(command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -11,6 +11,8 @@ import typer
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
+    from adaptctl.pipelines.carrying_out import AdaptResult
+
 Profile = Annotated[
     str | None,
     typer.Option(
@@ -24,6 +26,11 @@ Seed = Annotated[int, typer.Option(help="Decides the split, initial weights, bat
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace an earlier result.")]
+NoGuard = Annotated[bool, typer.Option("--no-guard", help="Deploy the method's result whatever the verdict.")]
+UploadThumbnails = Annotated[
+    bool, typer.Option("--upload-thumbnails", help="Send the report's images to a remote MLflow server too.")
+]
+SiteName = Annotated[str | None, typer.Option(help="[default: the folder's name]")]
 
 # Every command takes every shared option, so that a script can pass one set of them throughout.
 IdleProfile = Annotated[str | None, typer.Option("--profile", hidden=True)]
@@ -59,6 +66,15 @@ def printable(text: str) -> str:
 
 def verdict_lines(verdict: str, reasons: Iterable[str]) -> list[str]:
     return [f"Verdict: {verdict}", *(f"  - {reason}" for reason in reasons)]
+
+
+def adapted_lines(result: "AdaptResult") -> list[str]:
+    return [
+        f"Adapted to {result.images} images of {result.site_name} with {result.method}.",
+        *verdict_lines(result.verdict, result.reasons),
+        f"Report: {result.report}",
+        f"Wrote {result.model}, which deploys the {result.deployed} weights.",
+    ]
 
 
 def percent(share: float | None) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageDraw, ImageFilter
 
-SHAPES = ("disc", "square")
+SHAPES = ("ring", "square")
 SIDE = 96
 CELL = SIDE // 2
 
@@ -35,8 +35,11 @@ def _scene(random: Generator) -> tuple[Image.Image, list[tuple[int, list[int]]]]
     for cell in np.flatnonzero(random.random(4) < 0.65).tolist():
         side, shape = int(random.integers(20, 36)), int(random.integers(len(SHAPES)))
         x, y = (np.array(divmod(cell, 2)) * CELL + random.integers(0, CELL - side, 2)).tolist()
-        draw = pen.ellipse if SHAPES[shape] == "disc" else pen.rectangle
-        draw((x, y, x + side - 1, y + side - 1), fill=tuple(random.integers(150, 256, 3).tolist()))
+        corners, colour = (x, y, x + side - 1, y + side - 1), tuple(random.integers(150, 256, 3).tolist())
+        if SHAPES[shape] == "ring":
+            pen.ellipse(corners, outline=colour, width=4)
+        else:
+            pen.rectangle(corners, fill=colour)
         objects.append((shape, [x, y, side, side]))
     return image, objects
 

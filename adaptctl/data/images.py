@@ -54,7 +54,7 @@ def decode(path: Path, at_least: int | None = None) -> Decoded:
     """Decode to 8-bit RGB, turned as EXIF says. `at_least` allows a JPEG to shrink down to that side."""
     try:
         with Image.open(path, formats=FORMATS) as image:
-            orientation = image.getexif().get(ExifTags.Base.Orientation)
+            orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
             stored = image.size
             shrunk = at_least and image.draft("RGB", (at_least, at_least))
             ImageOps.exif_transpose(image, in_place=True)

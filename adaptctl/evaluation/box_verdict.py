@@ -70,7 +70,7 @@ def _compare(
     incumbent: BoxSurvey, candidate: BoxSurvey, classes: Sequence[str]
 ) -> tuple[BoxEvidence, list[Finding | None]]:
     images, before, after = len(candidate.paths), total(incumbent.confident), total(candidate.confident)
-    compared = max(1, (before + after) // 2)
+    compared = max(1, before, after)
     steady = incumbent.steady(compared)
     pairs = zip(steady, best(candidate.plain, round(RANK_SLACK * compared)), strict=True)
     kept = np.concatenate([partner_scores(old, new) > 0 for old, new in pairs])

@@ -1,6 +1,6 @@
 """A classifier's site report: one HTML file that needs nothing else."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -48,6 +48,8 @@ class Report:
     """The incumbent's probabilities for `site.paths`, over `labels`."""
     after: Tensor
     """The candidate's."""
+    attention: Sequence[Mapping[str, float]] = ()
+    """After a federation: for each round, the weight of each source that answered."""
 
     def write(self, file: Path, *, show_images: bool) -> None:
         """Without `show_images`, the page has neither the site's pixels nor its file names."""
@@ -60,6 +62,8 @@ class Report:
             labels=self.labels,
             figures=self.figures,
             classes=self._class_rows()[:MOST_CLASS_ROWS],
+            attention=self.attention,
+            sources=sorted({name for weights in self.attention for name in weights}),
             points=self._points,
             spot_check=self.site.spot_check,
             show_images=show_images,
@@ -95,6 +99,6 @@ class Report:
             path, after = self.site.paths[index], self.after[index]
             names = self.labels[int(self.before[index].argmax())], self.labels[int(after.argmax())]
             image = small_image(Path(self.site.root, path), THUMBNAIL_SIDE)
-            return Thumbnail(path, image and jpeg_base64(image), *names, float(after.max()))
+            return Thumbnail(path, jpeg_base64(image) if image else None, *names, float(after.max()))
 
         return list(map_ahead(thumbnail, indices))

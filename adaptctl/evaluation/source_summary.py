@@ -25,6 +25,10 @@ class SourceSummary:
         return cls(group_means(normalize(features, dim=1), labels), labels.bincount())
 
     @classmethod
+    def if_complete(cls, features: Tensor, labels: Tensor, classes: int) -> Self | None:
+        return cls.of(features, labels) if len(labels.unique()) == classes else None
+
+    @classmethod
     def read(cls, file: Path, classes: int, width: int) -> Self:
         damaged = InputError(f"{file} is damaged. Copy the model folder again, or make it anew.")
         try:

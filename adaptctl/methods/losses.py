@@ -1,5 +1,7 @@
 """Losses as pure tensor functions."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -38,3 +40,54 @@ def focal(logits: Tensor, labels: Tensor, gamma: float) -> Tensor:
     surprise = functional.cross_entropy(logits, labels, reduction="none")
     # The floor keeps the gradient finite at p = 1 for gamma below 1.
     return (-torch.expm1(-surprise)).clamp(min=1e-12) ** gamma * surprise
+
+
+def domain_loss(from_sources: Tensor, domains: Tensor, from_site: Tensor) -> Tensor:
+    """Logits [n, sources + 1], [n], [m, sources + 1] -> an identifier's loss. The site is the last domain."""
+    return functional.cross_entropy(from_sources, domains) - from_site.log_softmax(dim=1)[:, -1].mean()
+
+
+def inverted_label_loss(logits: Tensor, *, from_site: bool) -> Tensor:
+    """[n, sources + 1] -> -ln P(the other side): ADDA's encoder loss, which does not fade as the identifier wins."""
+    chances = logits.log_softmax(dim=1)
+    return -(chances[:, :-1].logsumexp(dim=1) if from_site else chances[:, -1]).mean()
+
+
+def reverse_gradient(values: Tensor, strength: float) -> Tensor:
+    """`values` going forwards; going backwards, their gradient times -`strength`."""
+    return values.detach() - strength * (values - values.detach())
+
+
+def ramp(progress: float) -> float:
+    """DANN's: from 0, while the identifier is still untrained, to nearly 1."""
+    return 2 / (1 + math.exp(-10 * progress)) - 1
+
+
+def mmd(first: Tensor, second: Tensor) -> Tensor:
+    """[n, width], [m, width] -> the squared maximum mean discrepancy, under a sum of five Gaussians.
+
+    Their variances are 1/8 to 2 times the mean squared distance between two of the vectors.
+    """
+    joined, count = torch.cat([first, second]), len(first)
+    lengths = joined.square().sum(dim=1)
+    distances = (lengths[:, None] + lengths - 2 * joined @ joined.T).clamp(min=0)
+    scale = (distances.detach().sum() / (len(joined) * (len(joined) - 1))).clamp(min=1e-12)
+    kernel = torch.stack(
+        [(-distances / (2 * share * scale)).exp() for share in (1 / 8, 1 / 4, 1 / 2, 1, 2)]
+    ).sum(dim=0)
+    return kernel[:count, :count].mean() + kernel[count:, count:].mean() - 2 * kernel[:count, count:].mean()
+
+
+def coral(first: Tensor, second: Tensor) -> Tensor:
+    """[n, width], [m, width] -> the mean squared gap between their means, plus that between their covariances.
+
+    DomainBed's form. The paper has only the second term, and a quarter of it.
+    """
+    return (first.mean(dim=0) - second.mean(dim=0)).square().mean() + (
+        first.T.cov() - second.T.cov()
+    ).square().mean()
+
+
+def mutual_information(together: Tensor, apart: Tensor) -> Tensor:
+    """A critic's scores [n] of true pairs and [m] of shuffled ones -> MINE's lower bound (Belghazi et al. 2018)."""
+    return together.mean() - apart.logsumexp(dim=0) + math.log(len(apart))

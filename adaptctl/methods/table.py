@@ -2,9 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from adaptctl.errors import unknown_name
+from adaptctl.methods.alignment.adda import adda
+from adaptctl.methods.alignment.dann import Dann
+from adaptctl.methods.alignment.drcn import Drcn
+from adaptctl.methods.alignment.moments import Coral, Mmd
 from adaptctl.methods.generalization.erm import erm
 from adaptctl.methods.source_free.aad import aad
 from adaptctl.methods.source_free.adabn import adabn, require_batch_norm
@@ -28,6 +32,10 @@ class Method:
     """Raises if the method cannot act on the model."""
     takes_peers: bool = False
     adds_unknown: bool = False
+    source: Literal["unused", "optional", "features", "images"] = "unused"
+    """What it needs of the source. Images serve as features too."""
+    from_scratch: Mapping[str, object] = field(default_factory=dict)
+    """More `values`, for a trunk that was not pretrained and has more to learn."""
 
 
 TENT_RECIPE = {
@@ -41,9 +49,27 @@ TENT_RECIPE = {
     "schedule": "constant",
 }
 
+ALIGNMENT_RECIPE = {
+    "steps": 300,
+    "optimizer": "adam",
+    "lr": 2e-4,
+    "trunk_lr": 1e-5,
+    "helper_lr": 1e-3,
+    "weight_decay": 0,
+    "schedule": "cosine",
+}
+ALIGNING_FROM_SCRATCH = {"steps": 1000, "lr": 3e-4, "trunk_lr": 3e-4}
+
+
+def _aligning(
+    run: Callable[[Task], Outcome], source: Literal["features", "images"], **values: object
+) -> Method:
+    return Method(run, ALIGNMENT_RECIPE | values, source=source, from_scratch=ALIGNING_FROM_SCRATCH)
+
+
 ALGORITHMS = {"erm": erm}
 METHODS = {
-    "auto": Method(auto),
+    "auto": Method(auto, source="optional"),
     "shot": Method(shot),
     "shot-im": Method(shot, {"shot.pseudo_label_weight": 0}),
     "shot-partial": Method(shot, {"shot.diversity_weight": 0, "shot.min_cluster": 10}),
@@ -52,6 +78,11 @@ METHODS = {
     "adabn": Method(adabn, {"trainable": "norm"}, require_batch_norm),
     "tent": Method(tent, TENT_RECIPE, require_norm),
     "aad": Method(aad),
+    "adda": _aligning(adda, "features", lr=1e-4, helper_lr=3e-3),
+    "dann": _aligning(Dann.run, "images"),
+    "mmd": _aligning(Mmd.run, "images", **{"alignment.weight": 3}),
+    "coral": _aligning(Coral.run, "images", **{"alignment.weight": 3}),
+    "drcn": _aligning(Drcn.run, "images"),
 }
 DEFAULT_METHOD = "auto"
 

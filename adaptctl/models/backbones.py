@@ -1,5 +1,6 @@
 """Backbones by name. timm is imported only when one is built: a run on cached features never needs it."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -59,8 +60,14 @@ def initial_backbone(settings: ModelSettings) -> Backbone:
 
 def initial_feature_maps(settings: DetectorModelSettings) -> tuple[Any, str, dict[str, Any]]:
     """The same for a detector: the module, its bare name, and what its configuration changes."""
+    # timm warns of the pretrained classifier's weights, which a detector rightly has no place for.
+    logging.getLogger("timm.models._builder").addFilter(_is_not_about_unused_weights)
     with _loading(settings) as file:
         return _from_timm(settings, file, None, features_only=True)
+
+
+def _is_not_about_unused_weights(record: logging.LogRecord) -> bool:
+    return not record.getMessage().startswith("Unexpected keys")
 
 
 @contextmanager

@@ -95,7 +95,9 @@ class Classifier(nn.Module):
 
     def embed(self, inputs: Tensor) -> Tensor:
         """What the hypothesis sees."""
-        features = self.trunk(inputs)
+        return self.through_neck(self.trunk(inputs))
+
+    def through_neck(self, features: Tensor) -> Tensor:
         # The head is cheap, and pseudo-labels and entropies need its precision.
         with torch.autocast(features.device.type, enabled=False):
             return self.dropout(self.neck(features.float()))

@@ -9,7 +9,6 @@ from safetensors.torch import load_file, save
 
 from adaptctl.data.manifest import BoxManifest, Manifest, read_manifest
 from adaptctl.errors import InputError
-from adaptctl.models.classifier import CalibratedClassifier
 from adaptctl.models.layout import DESCRIPTION_FILE, SETTINGS_FILE, SOURCE_DATA_FILE, weights_file
 from adaptctl.models.weights import Weights
 from adaptctl.records import Record, StoredRecord, file_digest
@@ -60,20 +59,17 @@ class Folder(Generic[AnyDescription, AnySettings]):
         file = self.path / SOURCE_DATA_FILE
         return read_manifest(file) if file.is_file() else None
 
+    def held_out_digests(self) -> set[str]:
+        """Later stages must not learn from these, or `validate` would score the model on what it has seen."""
+        trained = self.source_data()
+        return {sample.digest for sample in trained.split("held-out")} if trained else set()
+
 
 class ModelFolder(Folder[ModelDescription, Settings]):
     def weights(self, variant: VariantName) -> Weights:
         described = self.description
         return Weights(
             described.architecture, described.preprocessing, len(described.classes), self.tensors(variant)
-        )
-
-    def calibrated(
-        self, variant: VariantName, weights: Weights, *, takes_pixels: bool
-    ) -> CalibratedClassifier:
-        scoring = self.description.variants[variant]
-        return CalibratedClassifier(
-            weights.classifier(takes_pixels=takes_pixels), scoring.temperature, scoring.unknown_entropy
         )
 
 
@@ -125,17 +121,17 @@ def write_variant(
 
 def write_variants(
     folder: Path,
-    parent: Folder[Any, Any],
+    parent: AnyDescription,
     source: HasTensors,
     candidate: HasTensors,
-    in_use: Folder[Any, Any] | None,
+    in_use: Description | None,
     current: HasTensors | None,
     **scoring: Any,
-) -> dict[VariantName, Variant]:
-    """All weights of an adapted model. `scoring` is the candidate's; the others keep their own."""
+) -> AnyDescription:
+    """Write all weights of an adapted model, and list them. `scoring` is the candidate's; the others keep theirs."""
 
-    def scoring_of(origin: Folder[Any, Any]) -> dict[str, Any]:
-        return origin.description.variants[origin.description.deployed].model_dump(exclude={"sha256"})
+    def scoring_of(origin: Description) -> dict[str, Any]:
+        return origin.variants[origin.deployed].model_dump(exclude={"sha256"})
 
     variants: dict[VariantName, Variant] = {
         "source": write_variant(folder, "source", source, **scoring_of(parent)),
@@ -143,7 +139,7 @@ def write_variants(
     }
     if in_use and current:
         variants["current"] = write_variant(folder, "current", current, source, **scoring_of(in_use))
-    return variants
+    return parent.replace(variants=variants)
 
 
 def write_description(

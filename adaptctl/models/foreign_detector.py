@@ -84,4 +84,4 @@ def imported_recipe(weights: DetectorWeights, file: str) -> DetectorSettings:
         norm=architecture.norm,
         frozen_stride=4,
     )
-    return DetectorSettings(model=model, adapt=DetectorAdaptSettings(lr=5e-5, trunk_lr=2e-5, rois=128))
+    return DetectorSettings(model=model, adapt=DetectorAdaptSettings(lr=1e-4, trunk_lr=2e-5, rois=128))

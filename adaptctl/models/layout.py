@@ -12,6 +12,7 @@ HISTORY_FILE = "metrics.jsonl"
 SUMMARY_FILE = "source-summary.safetensors"
 REPORT_FILE = "report.html"
 SPOT_CHECK_FILE = "spot-check.csv"
+SENT_FILE = "sent.jsonl"
 
 
 def weights_file(variant: VariantName) -> str:
@@ -27,6 +28,7 @@ MODEL_ENTRIES = (
     SUMMARY_FILE,
     REPORT_FILE,
     SPOT_CHECK_FILE,
+    SENT_FILE,
     *map(weights_file, get_args(VariantName)),
 )
 # What goes to MLflow. None of them names a site's file.

@@ -11,9 +11,9 @@ from torch import Tensor
 from adaptctl.data.images import Preprocessing
 from adaptctl.errors import InputError
 from adaptctl.models.backbones import empty_backbone, initial_backbone
-from adaptctl.models.classifier import Classifier, Trunk
+from adaptctl.models.classifier import CalibratedClassifier, Classifier, Trunk
 from adaptctl.records import digest_of
-from adaptctl.runtime.description import Architecture
+from adaptctl.runtime.description import Architecture, Variant
 from adaptctl.settings.schema import ModelSettings
 
 TRUNK = "trunk."
@@ -42,6 +42,10 @@ class Weights:
                 classifier.trunk = self.trunk()
         return classifier.eval()
 
+    def calibrated(self, scoring: Variant, *, takes_pixels: bool) -> CalibratedClassifier:
+        classifier = self.classifier(takes_pixels=takes_pixels)
+        return CalibratedClassifier(classifier, scoring.temperature, scoring.unknown_entropy)
+
     def updated(self, classifier: Classifier) -> Self:
         """These weights, with whatever `classifier` holds taken from it."""
         return replace(self, tensors=self.tensors | tensors_of(classifier))
@@ -55,6 +59,16 @@ class Weights:
                 values.update(self.tensors[name].numpy().data)
         backbone = (self.architecture.backbone, self.architecture.backbone_options)
         return digest_of(values.hexdigest(), backbone, self.preprocessing.model_dump())
+
+    @cached_property
+    def digest(self) -> str:
+        """Equal for any two models that give an image file the same answer."""
+        head = {
+            name: hashlib.sha256(value.numpy().data).hexdigest()
+            for name, value in self.tensors.items()
+            if not name.startswith(TRUNK)
+        }
+        return digest_of(self.trunk_digest, head)
 
 
 def initial_weights(settings: ModelSettings, classes: int, seed: int) -> Weights:

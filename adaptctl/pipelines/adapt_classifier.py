@@ -1,20 +1,24 @@
 """A classifier's adaptation, from the request to the judged candidate."""
 
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from adaptctl.data.manifest import class_key
 from adaptctl.errors import InputError
 from adaptctl.evaluation.source_summary import SourceSummary
-from adaptctl.methods.table import DEFAULT_METHOD, METHODS, look_up
+from adaptctl.methods.table import DEFAULT_METHOD, METHODS, Method, look_up
 from adaptctl.models.folder import ModelFolder, write_variants
 from adaptctl.models.layout import SUMMARY_FILE
+from adaptctl.models.pack import Pack
 from adaptctl.models.weights import Weights
 from adaptctl.pipelines.other_models import open_other_sources
-from adaptctl.pipelines.proposal import propose
+from adaptctl.pipelines.proposal import Proposal, propose
 from adaptctl.pipelines.site_images import SiteImages, sample_site
 from adaptctl.pipelines.site_report import write_site_files
 from adaptctl.pipelines.site_run import Judged, Page, Request, Site
+from adaptctl.pipelines.source_data import SourceImages, load_source
+from adaptctl.records import file_digest
 from adaptctl.runtime.description import UNKNOWN, Description, ModelDescription
 from adaptctl.settings.profiles import adaptation_settings
 from adaptctl.training.devices import choose_compute
@@ -25,9 +29,11 @@ class ClassifierAdaptation:
     def __init__(self, parent: ModelFolder, in_use: ModelFolder | None, request: Request) -> None:
         self.method = request.method or DEFAULT_METHOD
         self._chosen = chosen = look_up(METHODS, "method for a classifier", self.method)
-        self.settings = adaptation_settings(parent.recipe, request.profile, request.settings, chosen.values)
+        _check_source(self.method, chosen, request)
+        values = {**chosen.values, **(chosen.from_scratch if parent.recipe.model.weights == "random" else {})}
+        self.settings = adaptation_settings(parent.recipe, request.profile, request.settings, values)
         self.compute = choose_compute(request.device, self.settings.adapt.precision)
-        self._parent, self._in_use, self._seed = parent, in_use, request.seed
+        self._parent, self._in_use, self._seed = parent, in_use.description if in_use else None, request.seed
         if chosen.adds_unknown and UNKNOWN in map(class_key, parent.description.classes):
             raise InputError(
                 f"{self.method} adds the class '{UNKNOWN}', which this model has. Use another method."
@@ -37,7 +43,17 @@ class ClassifierAdaptation:
         self._summary = _summary_of(parent, self._source)
         self._current = in_use.weights(in_use.description.deployed) if in_use else None
         self._others = open_other_sources(request.also, parent, self.method)
-        self.other_inputs = [other.description.model_dump() for other in self._others]
+        self._given: SourceImages | Pack | None = None
+        fingerprint = None
+        if request.features:
+            self._given, fingerprint = (
+                Pack.read(request.features, self._source),
+                file_digest(request.features),
+            )
+        elif request.source:
+            self._given = SourceImages.read(request.source, parent, self.settings.adapt.max_images)
+            fingerprint = self._given.fingerprint
+        self.other_inputs = [other.description.model_dump() for other in self._others], fingerprint
 
     def read_site(self, site: Path) -> Site:
         return sample_site(site, self.settings.adapt.max_images, self._seed, decode=False)
@@ -47,30 +63,66 @@ class ClassifierAdaptation:
         images = SiteImages.through(
             source, site.given, site.files, self.compute, settings.model.int8_features
         )
+        given = load_source(self._given, source, settings, self.compute) if self._given else None
         classes = parent.description.classes
         proposal = propose(
-            self._chosen, source, self._summary, classes, images, settings, trainer, current, self._others
+            self._chosen,
+            source,
+            self._summary,
+            classes,
+            images,
+            settings,
+            trainer,
+            current,
+            self._others,
+            given,
         )
-        verdict = proposal.verdict
-        scoring = {"temperature": verdict.temperature, "unknown_entropy": proposal.unknown_entropy}
-        variants = write_variants(
-            folder, parent, source, proposal.candidate, self._in_use, current, **scoring
+        return hand_over(
+            folder, parent.description, source, proposal, images, site.root, self._seed, self._in_use, current
         )
-        if self._summary:
-            self._summary.write(folder / SUMMARY_FILE)
 
-        def site_files(description: Description) -> Page:
-            assert isinstance(description, ModelDescription)
-            written = ModelFolder(folder, description, settings, parent.recipe)
-            return write_site_files(written, current or source, proposal, images, site.root, self._seed)
 
-        return Judged(
-            verdict.decision,
-            verdict.reasons,
-            asdict(verdict.evidence),
-            len(images.files),
-            variants,
-            site_files,
+def hand_over(
+    folder: Path,
+    parent: ModelDescription,
+    source: Weights,
+    proposal: Proposal,
+    images: SiteImages,
+    root: Path,
+    seed: int,
+    in_use: Description | None = None,
+    current: Weights | None = None,
+    attention: Sequence[Mapping[str, float]] = (),
+) -> Judged:
+    verdict = proposal.verdict
+    scoring = {"temperature": verdict.temperature, "unknown_entropy": proposal.unknown_entropy}
+    described = write_variants(folder, parent, source, proposal.candidate, in_use, current, **scoring)
+    if proposal.survey.summary:
+        proposal.survey.summary.write(folder / SUMMARY_FILE)
+
+    def site_files(description: Description) -> Page:
+        assert isinstance(description, ModelDescription)
+        report = write_site_files(folder, description, current or source, proposal, images, root, seed)
+        return replace(report, attention=attention)
+
+    evidence = asdict(verdict.evidence)
+    return Judged(verdict.decision, verdict.reasons, evidence, len(images.files), described, site_files)
+
+
+def _check_source(name: str, method: Method, request: Request) -> None:
+    if request.source and request.features:
+        raise InputError("Give --source or --features, not both. The images hold all that the pack does.")
+    if method.source == "unused" and (request.source or request.features):
+        raise InputError(
+            f"{name} uses neither --source nor --features. Leave that out, or use --method auto."
+        )
+    if method.source == "images" and not request.source:
+        raise InputError(
+            f"{name} needs the labelled source images. Give --source DATA; with only a pack, use adda."
+        )
+    if method.source == "features" and not (request.source or request.features):
+        raise InputError(
+            f"{name} needs the source's features. Make a pack with `adaptctl features`, and give --features PACK."
         )
 
 

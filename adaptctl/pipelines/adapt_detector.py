@@ -44,12 +44,10 @@ class DetectorAdaptation:
             )
         if request.source and not chosen.needs_source:
             raise InputError(f"{self.method} does not use --source. Leave it out, or use --method tdd.")
-        if request.also:
-            raise InputError("--also is for classifiers. Leave it out.")
+        if request.also or request.features:
+            raise InputError("--also and --features are for classifiers. Leave them out.")
         fixed = ("model", "train") if request.source else SOURCE_SECTIONS
-        self.settings = adaptation_settings(
-            parent.recipe, request.profile, request.settings, chosen.values, fixed
-        )
+        self.settings = adaptation_settings(parent.recipe, request.profile, request.settings, None, fixed)
         if (
             self.settings.tdd.restart
             and chosen.needs_source
@@ -57,7 +55,7 @@ class DetectorAdaptation:
         ):
             raise InputError("tdd.restart needs a model from `adaptctl train`. Add --set restart=false.")
         self.compute = choose_compute(request.device, self.settings.adapt.precision)
-        self._parent, self._in_use, self._seed = parent, in_use, request.seed
+        self._parent, self._in_use, self._seed = parent, in_use.description if in_use else None, request.seed
         self._source = parent.weights(parent.description.deployed)
         self._current = in_use.weights(in_use.description.deployed) if in_use else None
         self._data = self._read_source(request) if request.source else None
@@ -68,9 +66,7 @@ class DetectorAdaptation:
         data = LabelledData(request.source).boxes_for(
             described.classes, described.class_map, self.settings.data
         )
-        # What training held out stays held out, or `validate` would score the model on what it has seen.
-        trained = self._parent.source_data()
-        held_out = {sample.digest for sample in trained.split("held-out")} if trained else set()
+        held_out = self._parent.held_out_digests()
         data = data.replace(samples=[s for s in data.split("train") if s.digest not in held_out])
         if not any(sample.objects for sample in data.samples):
             raise InputError(
@@ -99,7 +95,14 @@ class DetectorAdaptation:
             DetectorTask(start, classes, Frames(paths, source.framing), labelled, settings, trainer)
         )
         del labelled
-        variants = write_variants(folder, self._parent, source, candidate, self._in_use, self._current)
+        described = write_variants(
+            folder,
+            self._parent.description,
+            source,
+            candidate,
+            self._in_use,
+            self._current,
+        )
 
         def survey(weights: DetectorWeights) -> BoxSurvey:
             return survey_boxes(TorchDetector(weights, self.compute.device), paths, self._seed)
@@ -113,13 +116,13 @@ class DetectorAdaptation:
             names = [path.relative_to(site.root).as_posix() for path in paths]
             old, new, same = PICTURE_CHOICES
             differs = before.differs_from(after)
-            answers = ([answer if one else same for one in differs] for answer in (old, new))
+            left, right = ([answer if one else same for one in differs] for answer in (old, new))
             surveyed = [path.relative_to(site.root).as_posix() for path in after.paths]
-            spot_check = plan_spot_check(surveyed, *answers, np.arange(len(surveyed)), self._seed)
+            spot_check = plan_spot_check(surveyed, left, right, np.arange(len(surveyed)), self._seed)
             record = SiteRecord(root=str(site.root.resolve()), paths=names, spot_check=spot_check)
             write_site_record(folder, record)
             return BoxReport(description, record, surveyed, before, after, counts.periods(), verdict.evidence)
 
         return Judged(
-            verdict.decision, verdict.reasons, asdict(verdict.evidence), len(paths), variants, site_files
+            verdict.decision, verdict.reasons, asdict(verdict.evidence), len(paths), described, site_files
         )

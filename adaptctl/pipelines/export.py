@@ -91,7 +91,7 @@ def export_onnx(
 
 def _trace_classifier(folder: ModelFolder) -> tuple[onnx.ModelProto, Verifier]:
     variant, preprocessing = folder.description.deployed, folder.description.preprocessing
-    deployed = folder.calibrated(variant, folder.weights(variant), takes_pixels=True)
+    deployed = folder.weights(variant).calibrated(folder.description.variants[variant], takes_pixels=True)
     graph = trace(deployed, preprocessing.size, [PROBABILITIES, FEATURES])
     return graph, partial(largest_difference, deployed, preprocessing)
 

@@ -26,7 +26,9 @@ class FolderScorer:
         weights = self._folder.weights(variant)
         features = trunk_features(weights, files, self._compute, int8=False).of_every_file()
         with torch.no_grad():
-            return self._folder.calibrated(variant, weights, takes_pixels=False)(features)[0].numpy()
+            return weights.calibrated(self.description.variants[variant], takes_pixels=False)(features)[
+                0
+            ].numpy()
 
 
 class FolderDetector:

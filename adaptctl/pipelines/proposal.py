@@ -10,7 +10,7 @@ from adaptctl.evaluation.consensus import label_scenes
 from adaptctl.evaluation.source_summary import SourceSummary
 from adaptctl.evaluation.survey import Survey, survey_site
 from adaptctl.evaluation.verdict import Verdict, judge
-from adaptctl.methods.source_free.task import Peer, Task
+from adaptctl.methods.source_free.task import Peer, Source, Task
 from adaptctl.methods.table import Method
 from adaptctl.models.classifier import relative_entropy
 from adaptctl.models.weights import Weights
@@ -38,12 +38,12 @@ def propose(
     trainer: Trainer,
     current: Weights | None = None,
     others: Sequence[OtherSource] = (),
+    given: Source | None = None,
 ) -> Proposal:
     takes_pixels = settings.adapt.needs_pixels
-    survey = survey_site(
-        site.source_features, site.logits(source), _class_directions(source), summary, trainer.seed
-    )
-    consensus = label_scenes(survey)
+    if given and not summary:
+        summary = SourceSummary.if_complete(given.features, given.labels, source.classes)
+    survey, consensus = _survey(source, summary, site, trainer.seed)
     classifier = source.classifier(takes_pixels=takes_pixels)
     peers = [
         Peer(
@@ -54,7 +54,16 @@ def propose(
         for other in others
     ]
     outcome = method.run(
-        Task(classifier, site.inputs(source, settings.adapt), survey, consensus, peers, settings, trainer)
+        Task(
+            classifier,
+            site.inputs(source, settings.adapt),
+            survey,
+            consensus,
+            peers,
+            settings,
+            trainer,
+            given,
+        )
     )
     candidate = source.updated(classifier)
     logits = site.logits(candidate)
@@ -62,6 +71,21 @@ def propose(
     current_logits = site.logits(current) if current else None
     verdict = judge(survey, consensus, logits, classes, current_logits, rejected)
     return Proposal(candidate, outcome.unknown_entropy, survey, verdict)
+
+
+def assess(
+    source: Weights, candidate: Weights, classes: Sequence[str], site: SiteImages, seed: int
+) -> Proposal:
+    """For a candidate that was made elsewhere."""
+    survey, consensus = _survey(source, None, site, seed)
+    return Proposal(candidate, None, survey, judge(survey, consensus, site.logits(candidate), classes))
+
+
+def _survey(
+    source: Weights, summary: SourceSummary | None, site: SiteImages, seed: int
+) -> tuple[Survey, Tensor]:
+    survey = survey_site(site.source_features, site.logits(source), _class_directions(source), summary, seed)
+    return survey, label_scenes(survey)
 
 
 def _class_directions(source: Weights) -> Tensor:

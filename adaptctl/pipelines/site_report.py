@@ -13,23 +13,28 @@ from adaptctl.evaluation.page import Figure
 from adaptctl.evaluation.report import Report
 from adaptctl.evaluation.spot_check import plan_spot_check
 from adaptctl.evaluation.verdict import Verdict
-from adaptctl.models.folder import ModelFolder
 from adaptctl.models.layout import SITE_DATA_FILE, SPOT_CHECK_FILE
 from adaptctl.models.weights import Weights
 from adaptctl.pipelines.proposal import Proposal
 from adaptctl.pipelines.site_images import SiteImages
-from adaptctl.runtime.description import UNKNOWN, VariantName
+from adaptctl.runtime.description import UNKNOWN, ModelDescription, VariantName
 from adaptctl.runtime.rows import write_csv
 
 
 def write_site_files(
-    model: ModelFolder, incumbent: Weights, proposal: Proposal, site: SiteImages, root: Path, seed: int
+    folder: Path,
+    description: ModelDescription,
+    incumbent: Weights,
+    proposal: Proposal,
+    site: SiteImages,
+    root: Path,
+    seed: int,
 ) -> Report:
-    description, survey = model.description, proposal.survey
+    survey = proposal.survey
 
     def probabilities(variant: VariantName, weights: Weights) -> Tensor:
         with torch.no_grad():
-            return model.calibrated(variant, weights, takes_pixels=False)(
+            return weights.calibrated(description.variants[variant], takes_pixels=False)(
                 site.features(weights)[survey.rows]
             )[0]
 
@@ -40,7 +45,7 @@ def write_site_files(
     old, new = ([labels[index] for index in scores.argmax(dim=1).tolist()] for scores in (before, after))
     spot_check = plan_spot_check(paths, old, new, survey.scene_of_row.numpy(), seed)
     record = SiteRecord(root=str(root.resolve()), paths=paths, spot_check=spot_check)
-    write_site_record(model.path, record)
+    write_site_record(folder, record)
     figures = _figures(proposal.verdict, len(paths))
     features = site.source_features[survey.rows]
     return Report(description, record, labels, figures, features, survey.scene_of_row, before, after)

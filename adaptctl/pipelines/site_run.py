@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from adaptctl.data.files import ImageFile
 from adaptctl.records import Record, StrPath
-from adaptctl.runtime.description import Description, Variant, VariantName, VerdictName
+from adaptctl.runtime.description import Description, VerdictName
 from adaptctl.settings.profiles import Overrides
 from adaptctl.training.devices import Compute
 from adaptctl.training.loop import Trainer
@@ -18,6 +18,7 @@ class Request:
     method: str | None
     also: Sequence[Path]
     source: Sequence[Path]
+    features: Path | None
     profile: StrPath | None
     settings: Overrides | None
     seed: int
@@ -40,8 +41,8 @@ class Judged:
     reasons: list[str]
     evidence: Mapping[str, float | None]
     images: int
-    variants: dict[VariantName, Variant]
-    """Their files are written."""
+    description: Description
+    """The source model's, but with all the variants, whose files are written."""
     write_site_files: Callable[[Description], Page]
     """Writes the site's record and spot check for the finished model, and returns its report."""
 

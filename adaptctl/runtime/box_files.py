@@ -43,7 +43,7 @@ def write_coco(file: Path, results: Results, classes: Sequence[str]) -> None:
                 written += 1
                 bbox = [round(value, 2) for value in (x1, y1, x2 - x1, y2 - y1)]
                 box = {"id": written, "image_id": number, "category_id": label + 1, "bbox": bbox}
-                box |= {"area": round(bbox[2] * bbox[3], 2), "iscrowd": 0, "score": round(score, 6)}  # type: ignore[dict-item]
+                box |= {"area": round(bbox[2] * bbox[3], 2), "iscrowd": 0, "score": round(score, 6)}
                 stream.write(("\n" if written == 1 else ",\n") + json.dumps(box))
         categories = [{"id": number, "name": name} for number, name in enumerate(classes, start=1)]
         stream.write(f'],\n"images": {json.dumps(images)},\n"categories": {json.dumps(categories)}}}\n')

@@ -93,11 +93,10 @@ class DetectorModelSettings(Record):
 
 
 class DetectorLoopSettings(StepSettings):
-    steps: PositiveInt | None = None
-    """By default, as many as show the images' whole area `epochs` times, within the two limits."""
-    epochs: PositiveFloat = 3.0
-    min_steps: PositiveInt = 600
-    max_steps: PositiveInt = 2400
+    epochs: PositiveFloat = 2.5
+    """Unless `steps` is set, a run shows the images' whole area so many times, within the two limits."""
+    min_steps: PositiveInt = 400
+    max_steps: PositiveInt = 1600
     batch_size: PositiveInt = 8
     """Views of each kind in one forward pass."""
     lr: PositiveFloat = 2e-3
@@ -128,8 +127,11 @@ class DetectorLoopSettings(StepSettings):
 
 class DetectorAdaptSettings(DetectorLoopSettings):
     batch_size: PositiveInt = 4
-    lr: PositiveFloat = 7e-4
-    trunk_lr: PositiveFloat = 4e-4
+    epochs: PositiveFloat = 1.0
+    min_steps: PositiveInt = 300
+    max_steps: PositiveInt = 700
+    lr: PositiveFloat = 4e-4
+    trunk_lr: PositiveFloat = 2e-4
     schedule: Literal["constant", "cosine", "inverse-decay"] = "constant"
     max_images: Annotated[int, Field(ge=2)] = 20_000
     threshold: Annotated[float, Field(gt=0, lt=1)] = 0.7
@@ -139,7 +141,7 @@ class DetectorAdaptSettings(DetectorLoopSettings):
     balance_classes: bool = True
     """Lower both cuts for the classes that the teacher is less sure of than of its surest."""
     site_statistics: Annotated[float, Field(ge=0, le=1)] = 0.5
-    """How far `mean-teacher` moves live BatchNorm statistics from the source's to the site's."""
+    """How far live BatchNorm statistics move from the source's to the site's, before they are fixed."""
 
 
 class TddSettings(Record):
@@ -150,9 +152,9 @@ class TddSettings(Record):
     perceiver: bool = True
     refinement: bool = True
     """Without it the teacher stays fixed, and the student is the result."""
-    pretraining: Share = 0.2
+    pretraining: Share = 0.1
     """The share of the steps in stage 1."""
-    distillation: Share = 0.1
+    distillation: Share = 0.05
     """The share in stage 2. Stage 3 has the rest."""
     restart: bool = False
     """Start from the backbone's initial weights, as the paper does, instead of from the source model."""

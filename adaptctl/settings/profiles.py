@@ -20,6 +20,9 @@ Overrides = Mapping[str, object]
 MAX_YAML_BYTES = 100_000
 SOURCE_SECTIONS = ("data", "model", "train")
 
+BARE_SECTIONS = ("model", "data", "tdd", "fada", "alignment")
+"""Where a bare key is looked for, after the command's own section."""
+
 log = logging.getLogger(__name__)
 
 
@@ -131,12 +134,13 @@ def _read_profile(profile: StrPath, kind: type[Kind]) -> Kind:
 def _override(base: Kind, overrides: Overrides, stage: str, fixed: Collection[str] = ()) -> Kind:
     tree = base.model_dump()
     known = dict(flatten(tree))
+    prefixes = ["", *(f"{name}." for name in (stage, *BARE_SECTIONS))]
     for key, value in overrides.items():
-        spellings = (key, f"{stage}.{key}", f"model.{key}", f"data.{key}", f"tdd.{key}")
-        full_key = next((spelling for spelling in spellings if spelling in known), None)
+        spellings = [prefix + key for prefix in prefixes]
+        full_key: str | None = next((spelling for spelling in spellings if spelling in known), None)
         if full_key is None:
             raise _unknown_setting(key.split("."), tree, stage)
-        *sections, name = full_key.split(".")
+        sections, name = full_key.split(".")[:-1], full_key.rpartition(".")[2]
         if sections[0] in fixed:
             raise InputError(f"{full_key} was fixed when the model was made. Give it to `train` instead.")
         section = tree
@@ -152,9 +156,7 @@ def _unknown_setting(key: list[str], tree: Mapping[str, object], stage: str | No
         return unknown_name("setting", ".".join(key), (name for name in known if name.startswith(key[0])))
     if len(key) > 1 or stage is None:
         return unknown_name("section", key[0], tree)
-    bare = [
-        name.partition(".")[2] for name in known if name.startswith((f"{stage}.", "model.", "data.", "tdd."))
-    ]
+    bare = [name.partition(".")[2] for name in known if name.partition(".")[0] in (stage, *BARE_SECTIONS)]
     return unknown_name("setting", key[0], bare)
 
 

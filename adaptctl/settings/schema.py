@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from adaptctl.records import Record
-from adaptctl.settings.methods import AadSettings, ShotSettings
+from adaptctl.settings.methods import AadSettings, AlignmentSettings, FadaSettings, ShotSettings
 
 Trainable = Literal["head", "norm", "last-blocks", "all"]
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
@@ -59,6 +59,8 @@ class Augmentation(Record):
 class StepSettings(Record):
     """What the loop itself reads, whatever it trains."""
 
+    steps: PositiveInt | None = None
+    """Exactly so many. By default they follow the amount of data."""
     batch_size: Annotated[int, Field(ge=2)] = 64
     """Images in one forward pass."""
     accumulate: PositiveInt = 1
@@ -93,10 +95,12 @@ class LoopSettings(StepSettings):
     epochs: PositiveInt = 15
     min_steps: NonNegativeInt = 60
     """Small data sets get more epochs, to reach this many steps."""
+    helper_lr: PositiveFloat = 3e-3
+    """For networks that only training has, such as a domain identifier."""
     augment: Augmentation = Augmentation()
 
     def steps_for(self, batches_per_epoch: int) -> int:
-        return max(self.min_steps, math.ceil(self.epochs * batches_per_epoch / self.accumulate))
+        return self.steps or max(self.min_steps, math.ceil(self.epochs * batches_per_epoch / self.accumulate))
 
     @property
     def needs_pixels(self) -> bool:
@@ -129,3 +133,5 @@ class Settings(Record):
     adapt: AdaptSettings = AdaptSettings()
     shot: ShotSettings = ShotSettings()
     aad: AadSettings = AadSettings()
+    alignment: AlignmentSettings = AlignmentSettings()
+    fada: FadaSettings = FadaSettings()

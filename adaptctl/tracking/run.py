@@ -10,6 +10,7 @@ import importlib.util
 import json
 import logging
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -119,3 +120,8 @@ def tracked(stage: str, name: str, model_run_id: str | None = None) -> Iterator[
         raise
     finally:
         run._send("end", answered=True, status=status)
+
+
+def metric_name(number: int, name: str) -> str:
+    """For a class or a node. MLflow takes few characters, so the number keeps names apart."""
+    return f"{number}_{re.sub(r'[^A-Za-z0-9]+', '_', name)[:80]}"

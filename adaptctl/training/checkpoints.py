@@ -4,10 +4,11 @@ import json
 import signal
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -35,20 +36,10 @@ class TrainingState:
         if self.device.type == "cuda":
             tensors["random/cuda"] = torch.cuda.get_rng_state(self.device)
         facts = {"step": self.step, "history": self.history, "scaler": self.scaler.state_dict()}
-        with replacing(file) as draft:
-            save_file({k: v.contiguous() for k, v in tensors.items()}, draft, {"facts": json.dumps(facts)})
+        write_checkpoint(file, facts, tensors)
 
     def load(self, file: Path) -> None:
-        try:
-            with safe_open(file, "pt") as stored:
-                facts = json.loads(stored.metadata()["facts"])
-            tensors = load_file(file)
-        except SafetensorError as error:
-            raise InputError(f"The checkpoint {file} is damaged. Delete it to start afresh.") from error
-        groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
-        for key, value in tensors.items():
-            group, _, name = key.partition("/")
-            groups[group][name] = value
+        facts, groups = read_checkpoint(file)
         self.objective.load_state_dict(groups["objective"])
         parameters = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
         moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
@@ -64,6 +55,26 @@ class TrainingState:
         if facts["scaler"]:
             self.scaler.load_state_dict(facts["scaler"])
         self.step, self.history = facts["step"], facts["history"]
+
+
+def write_checkpoint(file: Path, facts: Mapping[str, object], tensors: Mapping[str, Tensor]) -> None:
+    """Each tensor's name is `group/name`."""
+    with replacing(file) as draft:
+        save_file({k: v.contiguous() for k, v in tensors.items()}, draft, {"facts": json.dumps(facts)})
+
+
+def read_checkpoint(file: Path) -> tuple[dict[str, Any], dict[str, dict[str, Tensor]]]:
+    try:
+        with safe_open(file, "pt") as stored:
+            facts = json.loads(stored.metadata()["facts"])
+        tensors = load_file(file)
+    except SafetensorError as error:
+        raise InputError(f"The checkpoint {file} is damaged. Delete it to start afresh.") from error
+    groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
+    for key, value in tensors.items():
+        group, _, name = key.partition("/")
+        groups[group][name] = value
+    return facts, groups
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The trunk's one pass over a set of images, through the cache."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from adaptctl.data.cache import Cache
 from adaptctl.data.files import ImageFile
@@ -17,12 +19,17 @@ from adaptctl.progress import track
 from adaptctl.records import digest_of
 from adaptctl.runtime.classifier import FEATURES
 from adaptctl.runtime.session import ImageSession
+from adaptctl.settings.schema import Settings
 from adaptctl.training.devices import Compute
-from adaptctl.training.inputs import evaluation_batch_size
+from adaptctl.training.inputs import FeatureInputs, Inputs, PixelInputs, evaluation_batch_size
 
 # Raise it with any change to decoding, resizing or quantising that alters features.
 PIPELINE_VERSION = 1
 SAVE_EVERY = 256
+INT8_PROBE_IMAGES = 16
+LEAST_INT8_COSINE = 0.97
+
+log = logging.getLogger(__name__)
 
 
 class Features(NamedTuple):
@@ -67,6 +74,30 @@ def trunk_features(weights: Weights, files: Sequence[ImageFile], compute: Comput
         torch.from_numpy(values),
         {file.path: errors[key] for key, file in zip(keys, files, strict=True) if key in errors},
     )
+
+
+def training_inputs(weights: Weights, files: list[ImageFile], settings: Settings, compute: Compute) -> Inputs:
+    if settings.train.needs_pixels:
+        return PixelInputs([file.path for file in files], weights.preprocessing, settings.train.augment)
+    features = trunk_features(weights, files, compute, int8=settings.model.int8_features)
+    return FeatureInputs(features.of_every_file())
+
+
+def without_lossy_int8(settings: Settings, weights: Weights, files: list[ImageFile]) -> Settings:
+    """Some transformers have outliers that int8 cannot hold. The model then records that it goes without."""
+    if not settings.model.int8_features:
+        return settings
+    if settings.train.trainable != "head":  # what holds for these weights may not hold after training
+        return settings.replace(model=settings.model.replace(int8_features=False))
+    on_cpu, probe = Compute(torch.device("cpu"), "fp32"), files[:INT8_PROBE_IMAGES]
+    exact, rounded = (
+        trunk_features(weights, probe, on_cpu, int8=int8).of_every_file() for int8 in (False, True)
+    )
+    cosine = functional.cosine_similarity(exact, rounded).mean().item()
+    if cosine >= LEAST_INT8_COSINE:
+        return settings
+    log.info("Not using int8 for this backbone: its features keep a cosine of only %.3f.", cosine)
+    return settings.replace(model=settings.model.replace(int8_features=False))
 
 
 def _in_int8(

@@ -32,6 +32,8 @@ class Trainer:
     checkpoints: Path
     record: Callable[[Mapping[str, float], int], None]
     """Takes metrics and their step."""
+    quiet: bool = False
+    """For the many short runs of a federation, which show no progress of their own."""
 
     def place(self, module: Module) -> Module:
         return module.to(self.compute.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -73,7 +75,8 @@ class Trainer:
         record_every = math.ceil(steps / RECORDS_PER_RUN)
         remaining = range(state.step + 1, steps + 1)
         with deferred_interrupts() as interrupted:
-            for step in track(remaining, f"Training {checkpoint.stem}", len(remaining), "steps"):
+            title = f"Training {checkpoint.stem}"
+            for step in remaining if self.quiet else track(remaining, title, len(remaining), "steps"):
                 if objective.has_failed:
                     break
                 share = rate_share(settings, step, steps)

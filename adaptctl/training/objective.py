@@ -1,13 +1,12 @@
 """What the loop trains."""
 
-from collections.abc import Iterable
 from typing import Generic
 
 import torch
 from torch import Tensor, nn
 
 from adaptctl.models.classifier import Classifier
-from adaptctl.settings.schema import StepSettings
+from adaptctl.settings.schema import LoopSettings, StepSettings
 from adaptctl.training.devices import Compute
 from adaptctl.training.inputs import Batch, BatchStream, Inputs
 from adaptctl.training.stream import Item, Stream
@@ -19,8 +18,8 @@ class BaseObjective(nn.Module, Generic[Item]):
     def batches(self, settings: StepSettings, seed: int) -> Stream[Item]:
         raise NotImplementedError
 
-    def trunk_parameters(self) -> Iterable[nn.Parameter]:
-        """Those that learn at `trunk_lr`."""
+    def rates(self, settings: StepSettings) -> dict[nn.Parameter, float]:
+        """The learning rate of each parameter that does not have `settings.lr`."""
         raise NotImplementedError
 
     def start_epoch(self, epoch: int) -> None:
@@ -52,15 +51,19 @@ class Objective(BaseObjective[Batch]):
     def batches(self, settings: StepSettings, seed: int) -> Stream[Batch]:
         return BatchStream(self.inputs, settings.batch_size, seed, self.compute.device)
 
-    def trunk_parameters(self) -> Iterable[nn.Parameter]:
-        return self.classifier.trunk.parameters()
+    def rates(self, settings: StepSettings) -> dict[nn.Parameter, float]:
+        assert isinstance(settings, LoopSettings)
+        helpers = set(self.parameters()) - set(self.classifier.parameters())
+        return dict.fromkeys(helpers, settings.helper_lr) | dict.fromkeys(
+            self.classifier.trunk.parameters(), settings.trunk_lr
+        )
 
-    def infer(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        """Embeddings and logits of all `inputs`, in inference mode and on the evaluation view."""
+    def infer(self, inputs: Inputs, most: int | None = None) -> tuple[Tensor, Tensor]:
+        """Embeddings and logits of `inputs`, or the first `most`, in inference mode and on the evaluation view."""
         was_training = self.classifier.training
         self.classifier.eval()
         with torch.no_grad(), self.compute.autocast():
-            batches = torch.arange(len(inputs)).split(inputs.evaluation_batch_size)
+            batches = torch.arange(len(inputs))[:most].split(inputs.evaluation_batch_size)
             embeddings = torch.cat(
                 [self.classifier.embed(inputs.take(batch).to(self.compute.device)) for batch in batches]
             )

@@ -18,12 +18,12 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
 
 
 def make_optimizer(objective: BaseObjective[Any], settings: StepSettings) -> torch.optim.Optimizer:
-    in_trunk = set(objective.trunk_parameters())
-    learning = [parameter for parameter in objective.parameters() if parameter.requires_grad]
-    groups = [
-        {"params": [p for p in learning if p in in_trunk], "base_lr": settings.trunk_lr},
-        {"params": [p for p in learning if p not in in_trunk], "base_lr": settings.lr},
-    ]
+    rates = objective.rates(settings)
+    by_rate: dict[float, list[torch.nn.Parameter]] = {}
+    for parameter in objective.parameters():
+        if parameter.requires_grad:
+            by_rate.setdefault(rates.get(parameter, settings.lr), []).append(parameter)
+    groups = [{"params": parameters, "base_lr": rate} for rate, parameters in by_rate.items()]
     if settings.optimizer == "adam":
         return torch.optim.Adam(groups, weight_decay=settings.weight_decay, fused=True)
     nesterov = settings.optimizer == "sgd"

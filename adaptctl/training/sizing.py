@@ -8,10 +8,15 @@ import numpy as np
 from adaptctl.data.manifest import BoxSample
 from adaptctl.settings.detection import DetectorLoopSettings, DetectorModelSettings
 
-SMALL_BOX_PIXELS = 32
+SMALL_BOX_PIXELS = 40
+"""Five cells of the finest map, so that a site's objects may be half the size and still be resolved."""
+MOST_ENLARGEMENT = 1.5
 SIZES = (192, 720)
 LONGEST_ASPECT = 4
 CROPS = (224, 448)
+CROP_MARGIN = 1.2
+USUAL_CROP = 320
+"""With a larger one, `max_steps` shrinks so that a run takes no longer."""
 ENOUGH_BOXES = 10
 ANCHORS_A_LEVEL = 2
 ANCHOR_REACH = 1.8
@@ -26,7 +31,7 @@ def sized(settings: DetectorModelSettings, samples: Sequence[BoxSample]) -> Dete
     sides = np.array([((box.x2 - box.x1) / short, (box.y2 - box.y1) / short) for box, short in boxes])
     extents = np.sqrt(sides.prod(axis=1))
 
-    # The class with the smallest boxes decides, but enlarging an image adds nothing.
+    # The class with the smallest boxes decides, but large boxes must still fit a crop.
     common = [
         extents[labels == name]
         for name, count in zip(*np.unique(labels, return_counts=True), strict=True)
@@ -34,14 +39,17 @@ def sized(settings: DetectorModelSettings, samples: Sequence[BoxSample]) -> Dete
     ]
     small = min(np.percentile(one, 20) for one in common or [extents])
     native = np.median([min(sample.width, sample.height) for sample in samples])
-    size = settings.size or _whole_cells(min(SMALL_BOX_PIXELS / small, native), *SIZES)
+    large = CROP_MARGIN * np.percentile(sides.max(axis=1), 97)
+    size = settings.size or _whole_cells(
+        min(SMALL_BOX_PIXELS / small, MOST_ENLARGEMENT * native, CROPS[1] / large), *SIZES
+    )
 
     low, high = np.percentile(size * extents, [2, 98])
     low = max(SMALLEST_ANCHOR, low / ANCHOR_REACH)
     anchors = np.geomspace(low, max(high * ANCHOR_REACH, 4 * low), ANCHORS_A_LEVEL * len(settings.strides))
     flat, usual, tall = np.percentile(sides[:, 1] / sides[:, 0], [5, 50, 95]).clip(0.2, 5)
     ratios = min(flat, usual / 1.5), usual, max(tall, usual * 1.5)
-    crop = _whole_cells(1.2 * np.percentile(size * sides.max(axis=1), 97), *CROPS)
+    crop = _whole_cells(size * large, *CROPS)
     return settings.replace(
         size=size,
         max_size=settings.max_size or LONGEST_ASPECT * size,
@@ -65,6 +73,8 @@ def steps_for(
     windows = 1.0
     if model.crop:
         aspect = np.mean([min(max(size) / min(size), LONGEST_ASPECT) for size in sizes])
-        windows = max(1.0, float(aspect) * (model.size / model.crop) ** 2)
+        shown = min(model.size, float(np.median(list(map(min, sizes)))))  # enlarging adds nothing to learn
+        windows = max(1.0, float(aspect) * (shown / model.crop) ** 2)
     wanted = math.ceil(loop.epochs * images * windows / (loop.batch_size * loop.accumulate))
-    return min(max(wanted, loop.min_steps), loop.max_steps)
+    most = round(loop.max_steps * (USUAL_CROP / max(model.crop, USUAL_CROP)) ** 2)
+    return max(min(wanted, most), min(loop.min_steps, loop.max_steps))

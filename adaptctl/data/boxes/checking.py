@@ -139,9 +139,8 @@ def _shown_frame(one: Annotated, image: ImageFacts) -> str | None:
         return None
     if one.size:
         return "upright" if (one.size[0] > one.size[1]) == (width > height) else "stored"
-    right, bottom = (
-        max((box[corner] for box in one.boxes), default=0) - ROUNDING_PIXELS for corner in (3, 4)
-    )
+    right = max((box.x2 for box in one.boxes), default=0) - ROUNDING_PIXELS
+    bottom = max((box.y2 for box in one.boxes), default=0) - ROUNDING_PIXELS
     fits = {"upright": right <= width and bottom <= height, "stored": right <= height and bottom <= width}
     return max(fits, key=fits.__getitem__) if sum(fits.values()) == 1 else None
 

@@ -1,6 +1,7 @@
 """Renaming, merging and dropping classes."""
 
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 
 from adaptctl.data.manifest import BoxManifest, class_key
 from adaptctl.errors import unknown_name
@@ -33,8 +34,11 @@ def relabelled(manifest: BoxManifest, names: Mapping[str, str | None]) -> BoxMan
 
 
 def require_kept_classes(class_map: ClassMap, classes: Sequence[str]) -> None:
-    """A misspelt name would silently turn a class into background."""
-    present = {class_key(name or "") for name in new_names(classes, class_map).values()}
+    """A misspelt name would silently turn a class into background. One that the data merely lacks is harmless."""
+    names = new_names(classes, class_map)
+    dropped = [class_key(old) for old, new in names.items() if new is None]
     for name in class_map.keep_classes:
-        if class_key(name) not in present:
+        if name not in names.values() and (
+            len(dropped) == len(classes) or get_close_matches(class_key(name), dropped, cutoff=0.75)
+        ):
             raise unknown_name("class in data.keep_classes", name, classes)

@@ -1,7 +1,6 @@
 """A student that learns, and a teacher that is its running average and the result."""
 
 import copy
-from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -49,8 +48,8 @@ class TeacherAndStudent(BaseObjective[Views]):
 
         return Stream(load, self.steps * settings.accumulate, self.compute.device)
 
-    def trunk_parameters(self) -> Iterable[nn.Parameter]:
-        return self.student.detector.backbone.body.parameters()
+    def rates(self, settings: StepSettings) -> dict[nn.Parameter, float]:
+        return dict.fromkeys(self.student.detector.backbone.body.parameters(), settings.trunk_lr)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

@@ -1,9 +1,9 @@
 """A student that learns a teacher's boxes on a site's images."""
 
 import math
-import re
-from itertools import cycle
+from itertools import cycle, starmap
 
+import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
@@ -13,9 +13,14 @@ from adaptctl.methods.detection.averaging import TeacherAndStudent, Views
 from adaptctl.methods.detection.branches import SA, Branches, Seen
 from adaptctl.methods.detection.pseudo_labels import PseudoLabeller
 from adaptctl.methods.detection.supervision import named, proposal_losses, region_losses, sample_regions
-from adaptctl.methods.detection.task import DetectorTask
+from adaptctl.methods.detection.task import Adapted, DetectorTask
+from adaptctl.models.classifier import batch_norms
+from adaptctl.models.weights import tensors_of
+from adaptctl.tracking.run import metric_name
+from adaptctl.training.restyling import strong_view
 from adaptctl.training.views import View, random_view
 
+STATISTICS_VIEWS = 192
 TEACHER_WINDOW = 10 / 7
 """Its side, in the student's crops."""
 
@@ -38,10 +43,7 @@ class SelfTraining(TeacherAndStudent):
         period = self.counts.end_step(step)
         if period is None:
             return {}
-        # MLflow takes few characters in a metric's name.
-        names = (
-            f"{number}_{re.sub(r'[^A-Za-z0-9]+', '_', name)[:80]}" for number, name in enumerate(self.classes)
-        )
+        names = starmap(metric_name, enumerate(self.classes))
         rates = {"all": sum(period.rates)} | dict(zip(names, period.rates, strict=True))
         return {f"pseudo_boxes/{name}": rate for name, rate in rates.items()}
 
@@ -82,3 +84,29 @@ class SelfTraining(TeacherAndStudent):
             )
             losses |= named(name, both)
         return losses
+
+    def take_site_statistics(self, seed: int) -> None:
+        """Move live BatchNorm statistics towards the site's, on views like those of training, and fix them."""
+        detector, share = self.teacher.detector, self.settings.site_statistics
+        layers = batch_norms(detector.backbone) if detector.live_norm and share else []
+        before = tensors_of(detector.backbone)
+        random = np.random.default_rng((seed, 2))
+        for number in range(math.ceil(STATISTICS_VIEWS / self.settings.batch_size) if layers else 0):
+            images = self.teacher.batch(
+                [strong_view(view, random) for view in self.site_views(number, seed + 1, random)[1]]
+            )
+            for layer in layers:
+                layer.train()
+                layer.momentum = 1 / (number + 1)
+            with torch.no_grad(), self.compute.autocast():
+                detector.backbone(images.tensors)
+        for name, value in detector.backbone.state_dict().items():
+            if name.endswith(("running_mean", "running_var")):
+                value.lerp_(before[name].to(value.device), 1 - share)
+        self.student.load_state_dict(self.teacher.state_dict())
+        self.student.detector.live_norm = False
+
+    def adapt(self, task: DetectorTask, name: str) -> Adapted:
+        task.trainer.place(self).take_site_statistics(task.trainer.seed)
+        task.trainer.fit(self, self.settings, name)
+        return Adapted(task.start.updated(self.teacher.detector), self.counts)

@@ -47,7 +47,6 @@ class Tdd(SelfTraining):
         return view._replace(pixels=fourier_transfer(view.pixels, style.pixels, self.parts.beta))
 
     def losses(self, batch: Views, progress: float) -> dict[str, Tensor]:
-        # In one batch: BatchNorm then has one set of statistics, which is the one that gets deployed.
         seen = self.student.look(
             [*(one.view for one in (*batch.source, *batch.target_like)), *batch.site_strong]
         )
@@ -78,6 +77,4 @@ class Tdd(SelfTraining):
 
 
 def tdd(task: DetectorTask) -> Adapted:
-    objective = Tdd(task)
-    task.trainer.fit(objective, task.settings.adapt, "tdd")
-    return Adapted(task.start.updated(objective.teacher.detector), objective.counts)
+    return Tdd(task).adapt(task, "tdd")

@@ -9,7 +9,7 @@ from torch.nn import functional
 from adaptctl.models.classifier import Classifier, LinearNeck
 from adaptctl.settings.schema import TrainSettings
 from adaptctl.training.devices import Compute
-from adaptctl.training.inputs import Batch, Inputs
+from adaptctl.training.inputs import Batch, FeatureInputs, Inputs
 from adaptctl.training.loop import Trainer
 from adaptctl.training.objective import Objective
 
@@ -19,6 +19,9 @@ EVALUATIONS = 10
 class Labelled(NamedTuple):
     inputs: Inputs
     labels: Tensor
+
+
+NOTHING = Labelled(FeatureInputs(torch.zeros(0)), torch.zeros(0))
 
 
 class Erm(Objective):
@@ -48,9 +51,12 @@ class Erm(Objective):
                 self.best.register_buffer(str(index), value.clone())
 
     def losses(self, batch: Batch, progress: float) -> dict[str, Tensor]:
+        return self.supervised(self.classifier(batch.inputs), batch)
+
+    def supervised(self, logits: Tensor, batch: Batch) -> dict[str, Tensor]:
         labels = self.labels[batch.indices]
         each = functional.cross_entropy(
-            self.classifier(batch.inputs),
+            logits,
             labels,
             reduction="none",
             label_smoothing=self.settings.label_smoothing,

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from adaptctl.methods.source_free.distil import Distillation, distil
-from adaptctl.methods.source_free.task import Outcome, Task
+from adaptctl.methods.source_free.task import Outcome, Source, Task
 from adaptctl.models.classifier import LinearNeck
 from adaptctl.training.inputs import Batch
 
@@ -14,15 +14,32 @@ WELL_SHOWN = 0.3  # of the mean class size; real scenes teach better than made-u
 CLASS_MEAN_SHARE = 0.45  # a site's images show less of their class's mean than the source's do
 
 
-class RehearsingDistillation(Distillation):
-    """Keeps the classes that the site has not shown yet, which would otherwise fade.
+class Rehearsal(Distillation):
+    """Keeps the classes that the site has not shown yet, which would otherwise fade."""
 
-    It rehearses them on made-up features: a site scene, with its class's mean swapped for another's.
-    """
+    need: Tensor
+
+    def __init__(self, task: Task, targets: Tensor) -> None:
+        super().__init__(task, targets)
+        shown = task.consensus.sum(dim=0)
+        self.register_buffer("need", torch.exp(-shown / shown.mean() / WELL_SHOWN), persistent=False)
+
+    def examples(self, count: int) -> tuple[Tensor, Tensor]:
+        """The trunk's features and their labels, of all classes alike."""
+        raise NotImplementedError
+
+    def losses(self, batch: Batch, progress: float) -> dict[str, Tensor]:
+        features, labels = self.examples(len(batch.indices))
+        logits = self.classifier.classify(self.classifier.through_neck(features))
+        rehearsal = (self.need[labels] * functional.cross_entropy(logits, labels, reduction="none")).mean()
+        return super().losses(batch, progress) | {"rehearsal": REHEARSAL_WEIGHT * rehearsal}
+
+
+class MadeUpRehearsal(Rehearsal):
+    """On a site scene, with its class's mean swapped for another's."""
 
     class_parts: Tensor
     backgrounds: Tensor
-    need: Tensor
 
     def __init__(self, task: Task, targets: Tensor, class_means: Tensor) -> None:
         super().__init__(task, targets)
@@ -31,18 +48,26 @@ class RehearsingDistillation(Distillation):
         self.register_buffer(
             "backgrounds", task.survey.features - task.consensus @ class_parts, persistent=False
         )
-        shown = task.consensus.sum(dim=0)
-        self.register_buffer("need", torch.exp(-shown / shown.mean() / WELL_SHOWN), persistent=False)
 
-    def losses(self, batch: Batch, progress: float) -> dict[str, Tensor]:
-        labels = torch.randint_like(batch.indices, len(self.class_parts))
-        made_up = (
-            self.class_parts[labels] + self.backgrounds[torch.randint_like(labels, len(self.backgrounds))]
-        )
-        with torch.autocast(made_up.device.type, enabled=False):
-            logits = self.classifier.hypothesis(self.classifier.neck(made_up))
-        rehearsal = (self.need[labels] * functional.cross_entropy(logits, labels, reduction="none")).mean()
-        return super().losses(batch, progress) | {"rehearsal": REHEARSAL_WEIGHT * rehearsal}
+    def examples(self, count: int) -> tuple[Tensor, Tensor]:
+        labels = torch.randint(len(self.class_parts), (count,), device=self.need.device)
+        return self.class_parts[labels] + self.backgrounds[
+            torch.randint_like(labels, len(self.backgrounds))
+        ], labels
+
+
+class SourceRehearsal(Rehearsal):
+    features: Tensor
+    labels: Tensor
+
+    def __init__(self, task: Task, targets: Tensor, source: Source) -> None:
+        super().__init__(task, targets)
+        self.register_buffer("features", source.features, persistent=False)
+        self.register_buffer("labels", source.labels, persistent=False)
+
+    def examples(self, count: int) -> tuple[Tensor, Tensor]:
+        drawn = (1 / self.labels.bincount()[self.labels]).multinomial(count, replacement=True)
+        return self.features[drawn], self.labels[drawn]
 
 
 def auto(task: Task) -> Outcome:
@@ -51,10 +76,12 @@ def auto(task: Task) -> Outcome:
     targets = torch.zeros(len(task.inputs), survey.classes)  # images beyond the survey's sample weigh nothing
     targets[survey.rows] = task.consensus[survey.scene_of_row] * weights.unsqueeze(1)
     targets *= len(targets) / weights.sum()
-    # The class means are of unit-length features, from the trunk as it was.
-    means_hold = isinstance(neck, LinearNeck) and neck.unit_length and task.settings.adapt.trainable == "head"
-    if survey.summary and means_hold:
-        distil(task, RehearsingDistillation(task, targets, survey.summary.class_means))
+    # Stored features and class means are from the trunk as it was, and the means are of unit length.
+    features_hold = isinstance(neck, LinearNeck) and task.settings.adapt.trainable == "head"
+    if features_hold and task.source:
+        distil(task, SourceRehearsal(task, targets, task.source))
+    elif features_hold and survey.summary and neck.unit_length:
+        distil(task, MadeUpRehearsal(task, targets, survey.summary.class_means))
     else:
         distil(task, Distillation(task, targets))
     return Outcome()

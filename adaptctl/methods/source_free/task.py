@@ -1,4 +1,4 @@
-"""All that a source-free method may see: no labels, no file names and no source images."""
+"""All that a classifier's adaptation may see: no site labels and no file names."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +22,15 @@ class Peer(NamedTuple):
     """Where its output has each of the first model's classes."""
 
 
+class Source(NamedTuple):
+    features: Tensor
+    """Through the source model's trunk."""
+    labels: Tensor
+    """From a pack that has none, the model's own answers."""
+    inputs: Inputs | None
+    """None where only a pack travelled."""
+
+
 @dataclass(frozen=True)
 class Task:
     classifier: Classifier
@@ -34,6 +43,8 @@ class Task:
     peers: Sequence[Peer]
     settings: Settings
     trainer: Trainer
+    source: Source | None = None
+    """Only for a method that the table marks as taking it."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""FADA's nodes and coordinator, and what passes between them."""

@@ -1,0 +1,1 @@
+"""Methods that see the source: its features, or its labelled images."""

@@ -1,0 +1,122 @@
+"""From a planned adaptation to the site's model folder, its lineage and its MLflow run."""
+
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from adaptctl.models import layout
+from adaptctl.models.folder import DetectorFolder, ModelFolder, write_description
+from adaptctl.outputs import Output
+from adaptctl.pipelines.recording import History, lineage_stage, record_settings
+from adaptctl.pipelines.site_run import Adaptation, Page
+from adaptctl.records import digest_of
+from adaptctl.tracking.run import Run, tracked
+from adaptctl.training.loop import Trainer
+
+
+@dataclass(frozen=True)
+class AdaptResult:
+    model: Path
+    method: str
+    verdict: str
+    """`accept`, `keep-source` or `review`."""
+    reasons: list[str]
+    deployed: str
+    """`candidate`, `source` or `current`."""
+    report: Path
+    spot_check: Path
+    site_name: str
+    images: int
+    evidence: dict[str, float | None]
+    run_id: str | None
+
+
+class Delivery(NamedTuple):
+    output: Output
+    guard: bool
+    site_name: str | None
+    upload_thumbnails: bool
+    seed: int
+
+
+def carry_out(
+    stage_name: str,
+    adaptation: Adaptation,
+    site: Path,
+    delivery: Delivery,
+    parent: ModelFolder | DetectorFolder | None = None,
+    in_use: ModelFolder | DetectorFolder | None = None,
+) -> AdaptResult:
+    """A federation has no `parent`: it makes its own source model."""
+    output, guard, site_name, upload_thumbnails, seed = delivery
+    images = adaptation.read_site(site)
+    method, resolved = adaptation.method, adaptation.settings
+    site_name = site_name or site.resolve().name
+    fingerprint = digest_of([file.digest for file in images.files])
+    inputs = parent and parent.description.model_dump(), adaptation.other_inputs
+    job = digest_of(method, resolved.model_dump(), seed, fingerprint, inputs)
+
+    with (
+        output.staged(job) as work,
+        tracked(stage_name, site_name, parent.description.run_id if parent else None) as run,
+    ):
+        record_settings(
+            run, resolved, method=method, seed=seed, device=adaptation.compute.device, guard=guard
+        )
+        run.tags(
+            data_fingerprint=fingerprint, method=method, site_name=site_name, output=output.path.resolve()
+        )
+        history = History(work.result / layout.HISTORY_FILE, run)
+        judged = adaptation.run(
+            images, Trainer(adaptation.compute, seed, work.checkpoints, history), work.result
+        )
+        history({f"evidence/{name}": value for name, value in judged.evidence.items() if value is not None})
+        run.tags(verdict=judged.decision, current_run_id=in_use and in_use.description.run_id)
+        stage = lineage_stage(
+            stage_name,
+            run,
+            seed=seed,
+            data_fingerprint=fingerprint,
+            method=method,
+            site_name=site_name,
+            verdict=judged.decision,
+            reasons=judged.reasons,
+            # A spot check may have chosen the current model, which this folder carries on.
+            site_labels_used=sum(step.site_labels_used for step in in_use.description.lineage)
+            if in_use
+            else 0,
+        )
+        description = judged.description.replace(lineage=[*judged.description.lineage, stage])
+        accepted = judged.decision == "accept" or not guard
+        description = description.replace(deployed="candidate" if accepted else description.incumbent)
+        write_description(work.result, description, resolved, parent.recipe if parent else None)
+        if parent and (parent.path / layout.SOURCE_DATA_FILE).is_file():
+            shutil.copyfile(parent.path / layout.SOURCE_DATA_FILE, work.result / layout.SOURCE_DATA_FILE)
+        report = judged.write_site_files(description)
+        _keep_report(run, report, work.result / layout.REPORT_FILE, upload_thumbnails=upload_thumbnails)
+        run.artifacts(*(work.result / name for name in layout.LOGGED_ENTRIES))
+    return AdaptResult(
+        model=output.path,
+        method=method,
+        verdict=judged.decision,
+        reasons=judged.reasons,
+        deployed=description.deployed,
+        report=output.path / layout.REPORT_FILE,
+        spot_check=output.path / layout.SPOT_CHECK_FILE,
+        site_name=site_name,
+        images=judged.images,
+        evidence=dict(judged.evidence),
+        run_id=stage.run_id,
+    )
+
+
+def _keep_report(run: Run, report: Page, file: Path, *, upload_thumbnails: bool) -> None:
+    report.write(file, show_images=True)
+    if upload_thumbnails or run.is_local:
+        run.artifacts(file)
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        report.write(Path(scratch, file.name), show_images=False)
+        run.artifacts(Path(scratch, file.name))

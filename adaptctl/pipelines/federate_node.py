@@ -1,0 +1,88 @@
+"""One source of a federation, on its own machine."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from adaptctl.data.labelled import LabelledData
+from adaptctl.data.manifest import class_key
+from adaptctl.errors import require_extra
+from adaptctl.federation.messages import Message
+from adaptctl.federation.node import Node
+from adaptctl.models.weights import Weights, initial_weights
+from adaptctl.outputs import Output
+from adaptctl.pipelines.class_inputs import check_classes, labelled_split
+from adaptctl.records import StrPath
+from adaptctl.settings.profiles import Overrides, load_settings
+from adaptctl.settings.schema import Settings
+from adaptctl.training.devices import choose_compute
+
+
+@dataclass(frozen=True)
+class NodeResult:
+    name: str
+    rounds: int
+    bytes: int
+    sent: Path
+    """The record of all that left this node."""
+
+
+def read_node(
+    data: Path, name: str, settings: Settings, initial: Callable[[int], Weights], device: str
+) -> Node:
+    """`initial` gives the untrained model for a number of classes."""
+    manifest = LabelledData([data]).classes(settings.data.replace(held_out=0), seed=0)
+    check_classes(manifest, [data])
+    classes = sorted(manifest.classes, key=class_key)  # letter case must not change the order between nodes
+    files, labels = labelled_split(manifest, classes, "train")
+    return Node(name, classes, files, labels, initial(len(classes)), settings, device)
+
+
+def federate_node(
+    data: StrPath,
+    out: StrPath,
+    *,
+    join: str,
+    keys: StrPath | None = None,
+    name: str | None = None,
+    profile: StrPath | None = None,
+    settings: Overrides | None = None,
+    device: str = "auto",
+) -> NodeResult:
+    """Train on `data` for the coordinator at `join` until it is done. All that is sent is first added to `out`."""
+    require_extra("flwr", "flower")
+    from adaptctl.federation.flower import keys_for, serve
+
+    data, out = Path(data), Path(out)
+    credentials = keys_for(join, Path(keys) if keys else None)
+    resolved = load_settings(profile, settings)
+    compute = choose_compute(device, resolved.train.precision)
+    _check_record(out, data)
+    name = name or data.resolve().name
+    node = read_node(data, name, resolved, partial(initial_weights, resolved.model, seed=0), device)
+    node.warm_up(compute)  # the trunk's pass can take long, and no round should wait for it
+    sizes: list[int] = []
+
+    def answer(request: Message) -> Message:
+        reply, order = node.answer(request), request.facts.round
+        lines = reply.record(name, order.number + 1 if order else 0)
+        with out.open("a", encoding="utf-8") as record:
+            record.writelines(json.dumps(line) + "\n" for line in lines)
+        if order:
+            sizes.append(sum(line["bytes"] for line in lines))
+        return reply
+
+    serve(join, credentials, answer, resolved.fada.wait_seconds)
+    return NodeResult(name, len(sizes), sum(sizes), out)
+
+
+def _check_record(out: Path, data: Path) -> None:
+    """A record is only ever added to, since what a node has sent stays sent."""
+    is_record = False
+    if out.is_file():
+        with out.open("rb") as stream:
+            is_record = stream.read(9) == b'{"node": '
+    Output(out, is_record, [data])
+    out.parent.mkdir(parents=True, exist_ok=True)
