@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from adaptctl.errors import AdaptctlError, CheckFailed, InputError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # These libraries read their switch once, at import.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

@@ -54,8 +54,7 @@ def moving(classifier: Classifier, settings: Settings) -> Tensors:
     if settings.model.weights == "random":  # each node drew its own
         return tensors_of(classifier)
     learning = {name.rpartition(".")[0] for name, one in classifier.named_parameters() if one.requires_grad}
-    state = classifier.state_dict().items()
-    return {name: value.to("cpu", copy=True) for name, value in state if name.rpartition(".")[0] in learning}
+    return tensors_of(classifier, learning)
 
 
 def agreed_precision(settings: Settings, initial: Weights) -> Settings:

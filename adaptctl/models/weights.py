@@ -1,6 +1,7 @@
 """A classifier at rest. Modules are built from it on demand, the trunk only where pixels are needed."""
 
 import hashlib
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -92,8 +93,11 @@ def initial_weights(settings: ModelSettings, classes: int, seed: int) -> Weights
     return Weights(architecture, backbone.preprocessing, classes, tensors_of(classifier))
 
 
-def tensors_of(module: torch.nn.Module) -> dict[str, Tensor]:
-    state = module.state_dict().items()
+def tensors_of(module: torch.nn.Module, layers: Container[str] | None = None) -> dict[str, Tensor]:
+    """Copies on the CPU: of everything, or of the named `layers`."""
+    state = [
+        item for item in module.state_dict().items() if layers is None or item[0].rpartition(".")[0] in layers
+    ]
     return {name: value.to("cpu", memory_format=torch.contiguous_format, copy=True) for name, value in state}
 
 

@@ -146,7 +146,7 @@ def _override(base: Kind, overrides: Overrides, stage: str, fixed: Collection[st
         section = tree
         for section_name in sections:
             section = section[section_name]
-        section[name] = value
+        section[name] = str(value) if isinstance(value, Path) else value
     return _checked(tree, "--set", type(base))
 
 
