@@ -1,4 +1,4 @@
-"""Each of TDD's published profiles for a few steps, at its own size, on generated files in each set's layout.
+"""Each of TDD's published profiles for a few steps, on generated files in each set's layout.
 
 It shows that they run, with one image a step. It reproduces no figure.
 """
@@ -26,6 +26,7 @@ def main() -> None:
     options = harness.parser(__doc__)
     options.add_argument("--pairs", nargs="+", default=list(PAIRS), choices=PAIRS)
     options.add_argument("--backbones", nargs="+", default=["resnet50", "vgg16"])
+    options.add_argument("--size", type=int, default=600, help="the paper's is slow on a CPU")
     arguments = harness.start(options)
     for pair in arguments.pairs:
         for backbone in arguments.backbones:
@@ -39,7 +40,11 @@ def main() -> None:
             )
             images = adaptctl.prepare(site, work / "images", profile=profile, force=True).dataset
             adaptctl.train(
-                source, work / "model", profile=profile, settings={"steps": 1, "batch_size": 1}, force=True
+                source,
+                work / "model",
+                profile=profile,
+                settings={"steps": 1, "batch_size": 1, "size": arguments.size},
+                force=True,
             )
             settings = {"steps": 2, "batch_size": 1}
             adaptctl.adapt(

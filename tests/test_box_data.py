@@ -244,3 +244,9 @@ def test_a_rare_class_is_on_both_sides_of_the_split(tmp_path):
         sum(len(sample.boxes) == 2 for sample in manifest.split(split)) for split in ("train", "held-out")
     ]
     assert people == [3, 1]
+
+
+def test_a_split_of_only_empty_images_stays_in(tmp_path):
+    write_image(coco(tmp_path) / "val/empty.png")
+    write_text(tmp_path / "val/boxes.json", json.dumps(coco_content(["empty.png"], [])))
+    assert [sample.path for sample in read(tmp_path).split("held-out")] == ["val/empty.png"]

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 import adaptctl
+from adaptctl.methods.detection.table import DETECTOR_METHODS
 from adaptctl.methods.table import METHODS
+from adaptctl.settings.detection import DetectorSettings
 from adaptctl.settings.profiles import flatten
 from adaptctl.settings.schema import Settings
 
@@ -21,7 +23,16 @@ def test_every_setting_is_listed_with_its_default():
         assert re.search(rf"^\| `{key.partition('.')[2]}` \|.*`{re.escape(shown)}`", page, re.MULTILINE), key
 
 
+def test_every_detector_setting_is_listed_with_its_default():
+    page = (DOCS / "settings-detectors.md").read_text()
+    for key, value in flatten(DetectorSettings().model_dump()):
+        shown = json.dumps(value).strip('"')
+        assert re.search(rf"^\| `{key.partition('.')[2]}` \|.*`{re.escape(shown)}`", page, re.MULTILINE), key
+
+
 def test_every_method_is_listed(cli):
+    for name in DETECTOR_METHODS:
+        assert f"| `{name}`" in (DOCS / "detectors.md").read_text()
     for name in METHODS:
         assert f"| `{name}`" in (DOCS / "methods.md").read_text()
         assert name in re.sub(r"-\s+", "-", cli("adapt", "--help").out)

@@ -70,7 +70,7 @@ def test_the_mathematics():
     updates = [{"w": torch.tensor([0.0, 4.0])}, {"w": torch.tensor([8.0, 0.0])}]
     assert average(updates, torch.tensor([0.75, 0.25]))["w"].tolist() == [2, 3]
     assert looseness(torch.tensor([[0.8, 0.2], [0.5, 0.5]]).log()) == pytest.approx((0.08 + 0.5) / 2)
-    assert attention(torch.tensor([0.2 * math.log(3), 0])).tolist() == pytest.approx([0.75, 0.25])
+    assert attention(torch.tensor([0.15 * math.log(3), 0])).tolist() == pytest.approx([0.75, 0.25])
 
 
 def test_the_result_is_a_model_like_any_other(federated, site_images, mlflow_client, tmp_path):

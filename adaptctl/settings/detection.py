@@ -106,8 +106,8 @@ class DetectorLoopSettings(StepSettings):
     clip: PositiveFloat | None = 10.0
     ema: Share | None = None
     """The share of itself that the averaged model keeps at each step. By default it follows `steps`."""
-    zoom: Annotated[float, Field(ge=1, le=4)] = 2.0
-    """Views are enlarged or shrunk by up to this factor."""
+    zoom: Annotated[float, Field(ge=1, le=4)] = 3.0
+    """Views are shrunk by up to this factor, or enlarged by less."""
     rois: PositiveInt = 64
     """Regions sampled in each view, for each branch."""
     focal: NonNegativeFloat = 1.5

@@ -39,7 +39,7 @@ class FadaSettings(Record):
     rounds: PositiveInt = 8
     local_steps: PositiveInt = 10
     """A source's, in each round after the first."""
-    site_steps: PositiveInt = 40
+    site_steps: PositiveInt = 50
     neck_lr: PositiveFloat = 3e-5
     """For a linear neck, at the sources and at the site."""
     attention: bool = True

@@ -14,7 +14,6 @@ MOST_ENLARGEMENT = 1.5
 SIZES = (192, 720)
 LONGEST_ASPECT = 4
 CROPS = (224, 448)
-CROP_MARGIN = 1.2
 USUAL_CROP = 320
 """With a larger one, `max_steps` shrinks so that a run takes no longer."""
 ENOUGH_BOXES = 10
@@ -39,7 +38,7 @@ def sized(settings: DetectorModelSettings, samples: Sequence[BoxSample]) -> Dete
     ]
     small = min(np.percentile(one, 20) for one in common or [extents])
     native = np.median([min(sample.width, sample.height) for sample in samples])
-    large = CROP_MARGIN * np.percentile(sides.max(axis=1), 97)
+    large = np.percentile(sides.max(axis=1), 97)
     size = settings.size or _whole_cells(
         min(SMALL_BOX_PIXELS / small, MOST_ENLARGEMENT * native, CROPS[1] / large), *SIZES
     )

@@ -12,6 +12,8 @@ from torchvision.transforms.v2 import functional as transforms
 
 LEAST_VISIBLE = 0.4
 """Of a box that a window cuts or an erasure hides. With less, it is neither object nor background."""
+ENLARGING = 0.6
+"""Of the range of zoom. Shrinking teaches more: it makes real small objects, where enlarging only blurs."""
 
 
 class Targets(NamedTuple):
@@ -56,7 +58,7 @@ def random_view(
     pixels: Tensor, crop: int, most_zoom: float, random: Generator, around_xyxy: Tensor | None = None
 ) -> View:
     """At most `crop` pixels a side, or with 0 the whole image. It holds the box `around_xyxy`, if that fits."""
-    zoom = most_zoom ** random.uniform(-1, 1)
+    zoom = most_zoom ** random.uniform(-1, ENLARGING)
     whole = np.array([pixels.shape[2], pixels.shape[1]])
     window = np.minimum(whole, math.ceil(crop / zoom)) if crop else whole
     first, last = np.zeros(2), whole - window

@@ -15,7 +15,7 @@ PREDICTIONS_MARK = "Predictions of adaptctl"
 
 def recognise(tree: Tree) -> list[str]:
     def is_coco(name: str) -> bool:
-        keys = (b'"file_name"', b'"bbox"')
+        keys = (b'"file_name"', b'"annotations"', b'"categories"')
         opening = tree.opening(name)
         # Our own predictions, saved beside the images, are no labels.
         is_labels = opening.startswith(b"{") and PREDICTIONS_MARK.encode() not in opening

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from mmap import ACCESS_READ, mmap
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
@@ -18,6 +19,8 @@ from adaptctl.errors import InputError, name_some
 
 MAX_ANNOTATION_BYTES = 2_000_000_000
 OPENING_BYTES = 4096
+# Masks and right-hand cameras share their stems with the images in these.
+IMAGE_FOLDERS = {"images", "jpegimages", "image_2"}
 
 
 class Annotated(NamedTuple):
@@ -50,9 +53,13 @@ class Tree:
         self.root = root
         self.names = names
         self.images = self.ending(*IMAGE_SUFFIXES)
-        self._by_stem: dict[str, list[str]] = defaultdict(list)
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[str]]:
+        by_stem = defaultdict(list)
         for name in self.images:
-            self._by_stem[_key(name).stem].append(name)
+            by_stem[_key(name).stem].append(name)
+        return by_stem
 
     def ending(self, *endings: str) -> list[str]:
         return [name for name in self.names if name.lower().endswith(endings)]
@@ -138,10 +145,6 @@ class Tree:
                 "Give a folder that holds only one of them."
             )
         return best[0]
-
-
-# Masks and right-hand cameras share their stems with the images in these.
-IMAGE_FOLDERS = {"images", "jpegimages", "image_2"}
 
 
 def numbers(cells: Iterable[Any]) -> list[float]:
