@@ -64,7 +64,7 @@ def office(data: Path, work: Path, seeds: list[int]) -> None:
 
 
 def packs(data: Path, work: Path, seeds: list[int]) -> None:
-    """Without its summary, a model is as an imported one. `Later` is all of the site's domain, absent classes too."""
+    """Without its summary, a model is as an imported one. `Later` is the site's domain, with every class."""
     harness.row("Site", "Source", "`auto` has", "At the site", "Later", "Accepted")
     for kind in ("full", "tail", "partial", "unshifted"):
         results = defaultdict(list)
@@ -113,28 +113,14 @@ def times(data: Path, work: Path, seeds: list[int]) -> None:
         data / "office31/amazon",
         work / "amazon.pack",
     )
-    harness.row(
-        "features",
-        f"{harness.measure('-m', 'adaptctl', 'features', model, source, '--out', pack, '--force').seconds:.1f} s",
-    )
+    commands = {"features": ("features", model, source, "--out", pack)}
     for method in METHODS:
         given = ("--features", pack) if method == "adda" else ("--source", source)
-        options = ("--method", method, *given, "--out", work / "aligned", "--force")
-        harness.row(
-            method,
-            f"{harness.measure('-m', 'adaptctl', 'adapt', model, data / 'office31/webcam', *options).seconds:.1f} s",
-        )
-
-
-def main() -> None:
-    parts = {part.__name__: part for part in (office, packs, times)}
-    options = harness.parser(__doc__)
-    options.add_argument("--parts", nargs="+", default=list(parts), choices=parts)
-    options.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    arguments = harness.start(options)
-    for part in arguments.parts:
-        parts[part](arguments.data.resolve(), arguments.work, arguments.seeds)
+        site, out = data / "office31/webcam", work / "aligned"
+        commands[method] = ("adapt", model, site, "--method", method, *given, "--out", out)
+    for title, command in commands.items():
+        harness.row(title, f"{harness.measure('-m', 'adaptctl', *command, '--force').seconds:.1f} s")
 
 
 if __name__ == "__main__":
-    main()
+    harness.run_parts(__doc__, office, packs, times)

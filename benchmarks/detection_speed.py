@@ -40,7 +40,7 @@ def stock_network(weights, rois=None):
 
 
 def stock_step(task: DetectorTask):
-    """fp32, one forward pass for each view and branch. It leaves out the perceiver, which only flatters it."""
+    """fp32, one forward pass for each view and branch. It has no perceiver, which flatters it."""
     student = stock_network(task.start, task.settings.adapt.rois).train()
     for layer in batch_norms(student):
         layer.eval()

@@ -1,4 +1,4 @@
-"""The digits profile, all layers trained, unguarded: adapt on the site's training split, score its test split."""
+"""The digits profile, unguarded: adapt on the site's training split, score its test split."""
 
 import bz2
 import gzip

@@ -143,7 +143,8 @@ def accuracy(data: Path, work: Path, seeds: list[int]) -> None:
             harness.spread(np.mean(list(by_site.values()), axis=0).tolist()),
         )
     print(
-        f"The shuffled source had the lowest weight in {sum(one for one, _ in lowest)} of {len(lowest)} runs, and at most {max(w for _, w in lowest):.1%}."
+        f"The shuffled source had the lowest weight in {sum(one for one, _ in lowest)} of "
+        f"{len(lowest)} runs, and at most {max(w for _, w in lowest):.1%}."
     )
 
 
@@ -209,15 +210,5 @@ def scale(data: Path, work: Path, seeds: list[int]) -> None:
         harness.row(f"{count} nodes", f"{cost.seconds:.1f} s", f"{cost.peak_gigabytes:.1f} GB")
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (accuracy, flower, scale)}
-    options = harness.parser(__doc__)
-    options.add_argument("--parts", nargs="+", default=list(parts), choices=parts)
-    options.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    arguments = harness.start(options)
-    for part in arguments.parts:
-        parts[part](arguments.data.resolve(), arguments.work, arguments.seeds)
-
-
 if __name__ == "__main__":
-    main()
+    harness.run_parts(__doc__, accuracy, flower, scale)

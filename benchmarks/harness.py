@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +36,16 @@ def start(options: argparse.ArgumentParser) -> argparse.Namespace:
         f"{cpu['cpu_name']} ({', '.join(features)}), {os.cpu_count()} cores, {gpu}, torch {torch.__version__}"
     )
     return arguments
+
+
+def run_parts(description: str | None, *parts: Callable[[Path, Path, list[int]], None]) -> None:
+    """For a benchmark in parts, each of which takes the data, the work folder and the seeds."""
+    by_name, options = {part.__name__: part for part in parts}, parser(description)
+    options.add_argument("--parts", nargs="+", default=list(by_name), choices=by_name)
+    options.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    arguments = start(options)
+    for name in arguments.parts:
+        by_name[name](arguments.data.resolve(), arguments.work, arguments.seeds)
 
 
 class Cost(NamedTuple):

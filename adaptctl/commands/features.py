@@ -36,7 +36,8 @@ def features(
         force=force,
     )
     lines = [
-        f"Wrote {result.file} ({result.bytes / 1e6:.1f} MB): {result.images} vectors of {result.width} numbers, "
+        f"Wrote {result.file} ({result.bytes / 1e6:.1f} MB): "
+        f"{result.images} vectors of {result.width} numbers, "
         f"{'with' if result.labels else 'without'} labels.",
         "It has no pixels and no names, but features can still reveal something of their images.",
     ]

@@ -58,7 +58,8 @@ def federate(
             ("source", "last weight"),
             ((name, shared.percent(share)) for name, share in result.attention[-1].items()),
         ),
-        f"\nThe nodes sent {sum(result.bytes_per_round) / 1e6:.1f} MB in {len(result.attention)} rounds; {result.sent} lists it.",
+        f"\nThe nodes sent {sum(result.bytes_per_round) / 1e6:.1f} MB in {len(result.attention)} "
+        f"rounds; {result.sent} lists it.",
         *shared.adapted_lines(result),
     ]
     shared.show(result, as_json, lines)

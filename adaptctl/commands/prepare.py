@@ -27,7 +27,8 @@ def prepare(
     settings = shared.overrides(assignments)
     result = adaptctl.prepare(data, out, profile=profile, settings=settings, seed=seed, force=force)
     of_boxes = [
-        f"{result.boxes} boxes and {result.ignored_regions} ignored regions; {result.empty_images} images have no box.",
+        f"{result.boxes} boxes and {result.ignored_regions} ignored regions; "
+        f"{result.empty_images} images have no box.",
         *(
             f"{len(images)} {kind}: {name_some(dict.fromkeys(images))}"
             for kind, images in result.repairs.items()

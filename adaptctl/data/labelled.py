@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 class LabelledData:
-    """Each source is a domain: a raw folder, an annotation file, or a prepared data set, which keeps its split.
+    """Each source is a domain: a folder, an annotation file, or a prepared data set, which keeps its split.
 
     Making this only looks at what kind they are. Classes join by name.
     """
@@ -107,7 +107,8 @@ class LabelledData:
         shown = {box.label for sample in manifest.samples for box in sample.objects}
         if unknown := [name for name, known in names.items() if known is None and name in shown]:
             raise InputError(
-                f"The model does not know the class {name_some(unknown)}; its classes are {name_some(classes, 40)}. "
+                f"The model does not know the class {name_some(unknown)}; "
+                f"its classes are {name_some(classes, 40)}. "
                 "Map them with --set rename_classes=OLD:NEW, or leave them out with --set keep_classes=A,B."
             )
         return relabelled(manifest, names)

@@ -39,7 +39,7 @@ def failure(periods: Sequence[Period]) -> str | None:
     ]
     if max(rates) * views[-1] >= ENOUGH_BOXES and rates[-1] < STARVED * max(rates):
         return f"The teacher starved: its boxes fell from {max(rates):.1f} a view to {rates[-1]:.1f}."
-    # A teacher that starts almost blind rightly finds many times more at first, so growth counts from halfway.
+    # A teacher that starts almost blind rightly finds far more at first, so growth counts from halfway.
     halfway = rates[len(rates) // 2]
     if halfway >= 1 and rates[-1] > RUNAWAY * halfway:
         return f"The teacher ran away: its boxes grew from {halfway:.1f} a view to {rates[-1]:.1f}."

@@ -72,7 +72,8 @@ class BoxReport:
             Figure(
                 "Boxes an image",
                 f"{evidence.incumbent_boxes:.1f} → {evidence.candidate_boxes:.1f}",
-                f"With a score of 0.5 or more, in {evidence.surveyed_images} of {len(self.site.paths):,} images.",
+                "With a score of 0.5 or more, "
+                f"in {evidence.surveyed_images} of {len(self.site.paths):,} images.",
             ),
             Figure("Steady boxes kept", kept, "Of those that were found in both views before."),
             Figure(

@@ -49,7 +49,7 @@ class BoxSurvey:
 
     @cached_property
     def recurring(self) -> list[Found]:
-        """The confident boxes that stand in one place in many images, as a stump does before a fixed camera."""
+        """The confident boxes that stand in one place in many images, as a stump does."""
         boxes_xyxy, scores, labels = (
             np.concatenate([found[part] for found in self.confident]) for part in range(3)
         )

@@ -85,7 +85,10 @@ def _compare(
         changed_share=float(np.mean(incumbent.differs_from(candidate))),
     )
     if after < ENOUGH_BOXES:
-        text = f"The candidate is confident of only {after} boxes in {images} images, and the incumbent of {before}."
+        text = (
+            f"The candidate is confident of only {after} boxes in {images} images, "
+            f"and the incumbent of {before}."
+        )
         return evidence, [Finding("keep-source" if before > 2 * after else "review", text)]
     return evidence, [
         _check_kept(steady, kept, classes),
@@ -106,7 +109,10 @@ def _check_kept(
     for label, name in enumerate(classes):
         own = kept[labels == label]
         if len(own) >= FEWEST_OF_A_CLASS and own.mean() < LEAST_KEPT_OF_A_CLASS:
-            text = f"The class '{name}' is starving: the candidate finds {own.sum()} of its {len(own)} steady boxes."
+            text = (
+                f"The class '{name}' is starving: "
+                f"the candidate finds {own.sum()} of its {len(own)} steady boxes."
+            )
             return Finding("keep-source", text)
     return None
 
@@ -127,13 +133,19 @@ def _check_recurring(incumbent: BoxSurvey, candidate: BoxSurvey) -> Finding | No
     share = new / total(candidate.confident)
     if share < NEWLY_RECURRING_SHARE:
         return None
-    text = f"{share:.0%} of the candidate's boxes are new and recur in one place, so it may have learnt the scenery."
+    text = (
+        f"{share:.0%} of the candidate's boxes are new and recur in one place, "
+        "so it may have learnt the scenery."
+    )
     return Finding("review", text)
 
 
 def _check_agreement(evidence: BoxEvidence) -> Finding:
     before, after = evidence.incumbent_agreement, evidence.candidate_agreement
-    facts = f"The candidate finds {after:.0%} of its best boxes again in another view, against {before:.0%} before"
+    facts = (
+        f"The candidate finds {after:.0%} of its best boxes again in another view, "
+        f"against {before:.0%} before"
+    )
     if after <= before - AGREEMENT_GAIN:
         return Finding("keep-source", f"{facts}.")
     if after < LEAST_AGREEMENT:

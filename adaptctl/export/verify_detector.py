@@ -42,8 +42,8 @@ def largest_box_difference(model: TorchDetector, file: Path, images: Sequence[Pa
     on_blanks = float(np.abs(np.diff(best)).max())
     if unmatched > max(2, MOST_UNMATCHED_SHARE * len(gaps)) or not on_blanks <= 0.1:
         raise CheckFailed(
-            f"The ONNX graph and torch disagree on {unmatched} of {len(gaps)} boxes, and by {on_blanks:.3g} on "
-            "blank images, so no file was written. Train with another backbone."
+            f"The ONNX graph and torch disagree on {unmatched} of {len(gaps)} boxes, "
+            f"and by {on_blanks:.3g} on blank images, so no file was written. Train with another backbone."
         )
     return float(gaps[gaps <= TOLERANCE].max(initial=0))
 

@@ -75,7 +75,7 @@ def _parameters(message: Message) -> Parameters:
 
 
 class FlowerNodes:
-    """Nodes may come and go. One that is still at an earlier round is left to finish, and that answer is dropped."""
+    """Nodes may come and go. One that is still at an earlier round finishes it, and that answer is dropped."""
 
     def __init__(self, count: int, settings: FadaSettings, check: Check) -> None:
         self.count = count
@@ -95,7 +95,8 @@ class FlowerNodes:
         if not present or (all_needed and len(present) < self.count):
             raise InputError(
                 f"Only {len(present)} of {self.count} nodes joined in {self._settings.wait_seconds:g} s "
-                f"({name_some(present) or 'none'}). Start the others, check their --keys, or raise fada.wait_seconds."
+                f"({name_some(present) or 'none'}). Start the others, check their --keys, "
+                "or raise fada.wait_seconds."
             )
         return [hello for hello, _ in present.values()][: self.count]
 
@@ -166,7 +167,7 @@ def _is_update(future: Future[Message | None]) -> bool:
 def listening(
     address: str, keys: Keys | None, count: int, settings: FadaSettings, check: Check
 ) -> Iterator[FlowerNodes]:
-    """The nodes are sent home at the end, or on bad input. After anything else they wait for a resumed run."""
+    """Nodes are dismissed at the end, or on bad input. After anything else they wait for a resumed run."""
     nodes = FlowerNodes(count, settings, check)
     server = grpc.server(ThreadPoolExecutor(2 * count + SPARE_CONNECTIONS), options=OPTIONS)
     add_FlowerServiceServicer_to_server(FlowerServiceServicer(nodes.manager), server)

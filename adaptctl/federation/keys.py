@@ -32,7 +32,8 @@ class Keys(NamedTuple):
             ends = min(x509.load_pem_x509_certificate(one).not_valid_after_utc for one in keys[:2])
         except (OSError, ValueError, TypeError) as error:
             raise InputError(
-                f"--keys {folder} cannot be used ({error}). Give one of the folders that `adaptctl federate-keys` wrote."
+                f"--keys {folder} cannot be used ({error}). "
+                "Give one of the folders that `adaptctl federate-keys` wrote."
             ) from error
         if ends < datetime.now(UTC):
             raise InputError(f"The keys in {folder} expired on {ends:%Y-%m-%d}. Make new ones.")

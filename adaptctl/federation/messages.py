@@ -43,7 +43,7 @@ class Round(Record):
 
 
 class Facts(StoredRecord):
-    """The coordinator sends `greet`, `train` and `stop`; a node answers `hello`, `update`, `failed` or `stop`."""
+    """The coordinator sends `greet`, `train` or `stop`; a node answers `hello`, `update` or `failed`."""
 
     kind: Literal["greet", "hello", "train", "update", "failed", "stop"]
     hello: Hello | None = None

@@ -48,7 +48,7 @@ def domain_loss(from_sources: Tensor, domains: Tensor, from_site: Tensor) -> Ten
 
 
 def inverted_label_loss(logits: Tensor, *, from_site: bool) -> Tensor:
-    """[n, sources + 1] -> -ln P(the other side): ADDA's encoder loss, which does not fade as the identifier wins."""
+    """[n, sources + 1] -> -ln P(the other side): ADDA's loss, which does not fade as the identifier wins."""
     chances = logits.log_softmax(dim=1)
     return -(chances[:, :-1].logsumexp(dim=1) if from_site else chances[:, -1]).mean()
 
@@ -79,7 +79,7 @@ def mmd(first: Tensor, second: Tensor) -> Tensor:
 
 
 def coral(first: Tensor, second: Tensor) -> Tensor:
-    """[n, width], [m, width] -> the mean squared gap between their means, plus that between their covariances.
+    """[n, width], [m, width] -> the mean squared gap of their means, plus that of their covariances.
 
     DomainBed's form. The paper has only the second term, and a quarter of it.
     """
@@ -89,5 +89,5 @@ def coral(first: Tensor, second: Tensor) -> Tensor:
 
 
 def mutual_information(together: Tensor, apart: Tensor) -> Tensor:
-    """A critic's scores [n] of true pairs and [m] of shuffled ones -> MINE's lower bound (Belghazi et al. 2018)."""
+    """A critic's scores for true pairs and for shuffled ones -> MINE's bound (Belghazi et al. 2018)."""
     return together.mean() - apart.logsumexp(dim=0) + math.log(len(apart))

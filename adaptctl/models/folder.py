@@ -128,7 +128,7 @@ def write_variants(
     current: HasTensors | None,
     **scoring: Any,
 ) -> AnyDescription:
-    """Write all weights of an adapted model, and list them. `scoring` is the candidate's; the others keep theirs."""
+    """Write all weights of an adapted model, and list them. `scoring` is the candidate's."""
 
     def scoring_of(origin: Description) -> dict[str, Any]:
         return origin.variants[origin.deployed].model_dump(exclude={"sha256"})

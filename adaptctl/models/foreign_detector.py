@@ -42,7 +42,8 @@ def convert_detector(
         names = names[1:]
     if len(names) != classes:
         raise InputError(
-            f"The weights have {classes} classes beside the background, but the class list has {len(names)} names."
+            f"The weights have {classes} classes beside the background, "
+            f"but the class list has {len(names)} names."
         )
     for old, new in OLD_NAMES.items():
         state = {re.sub(old, new, key): value for key, value in state.items()}

@@ -122,7 +122,8 @@ def _check_source(name: str, method: Method, request: Request) -> None:
         )
     if method.source == "features" and not (request.source or request.features):
         raise InputError(
-            f"{name} needs the source's features. Make a pack with `adaptctl features`, and give --features PACK."
+            f"{name} needs the source's features. Make a pack with `adaptctl features`, "
+            "and give --features PACK."
         )
 
 

@@ -40,7 +40,8 @@ class DetectorAdaptation:
         self._chosen = chosen = look_up(DETECTOR_METHODS, "method for a detector", self.method)
         if chosen.needs_source and not request.source:
             raise InputError(
-                f"{self.method} needs the labelled source images. Give --source DATA, or use --method mean-teacher."
+                f"{self.method} needs the labelled source images. Give --source DATA, "
+                "or use --method mean-teacher."
             )
         if request.source and not chosen.needs_source:
             raise InputError(f"{self.method} does not use --source. Leave it out, or use --method tdd.")

@@ -60,7 +60,7 @@ def federate(
     device: str = "auto",
     force: bool = False,
 ) -> FederateResult:
-    """Each `source` is a node in this process. Or `listen` on HOST:PORT for so many `nodes` on other machines."""
+    """Each `source` is a node in this process. Or `listen` on HOST:PORT for so many remote `nodes`."""
     sources = as_paths(source)
     if bool(sources) == bool(listen) or bool(listen) != bool(nodes) or (keys and not listen):
         raise InputError("Give either --source DATA for each node, or --listen HOST:PORT with --nodes N.")
@@ -69,7 +69,8 @@ def federate(
     resolved = load_settings(profile, settings)
     if resolved.model.weights == "random" and not resolved.train.needs_pixels:
         raise InputError(
-            "Nodes cannot share a frozen trunk with random weights. Give model.weights, or --set trainable=all."
+            "Nodes cannot share a frozen trunk with random weights. Give model.weights, "
+            "or --set trainable=all."
         )
     check_seed(seed)
     output = Output(Path(out), force, [Path(site), *sources], layout.MODEL_ENTRIES)

@@ -51,7 +51,7 @@ def federate_node(
     settings: Overrides | None = None,
     device: str = "auto",
 ) -> NodeResult:
-    """Train on `data` for the coordinator at `join` until it is done. All that is sent is first added to `out`."""
+    """Train on `data` for the coordinator at `join`. All that is sent is first added to the record `out`."""
     require_extra("flwr", "flower")
     from adaptctl.federation.flower import keys_for, serve
 

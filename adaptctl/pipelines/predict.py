@@ -70,7 +70,8 @@ def predict(
     finds_boxes = file.description.task == "detection"
     if suffix not in (suffixes := [*WRITERS, ".json"] if finds_boxes else [*WRITERS]):
         raise InputError(
-            f"--out {out} must end in {' or '.join(suffixes)} for a {'detector' if finds_boxes else 'classifier'}."
+            f"--out {out} must end in {' or '.join(suffixes)} for a "
+            f"{'detector' if finds_boxes else 'classifier'}."
         )
     if not finds_boxes and (draw or min_score is not None):
         raise InputError("--draw and --min-score are for detectors. Leave them out.")
@@ -95,7 +96,8 @@ def predict(
             WRITERS[suffix](work.result, COLUMNS, _class_rows(OnnxClassifier(file), job))
     if max_error_rate is not None and job.errors / len(job.names) > max_error_rate:
         raise CheckFailed(
-            f"{job.errors} of {len(job.names)} images could not be read, above --max-error-rate {max_error_rate}. "
+            f"{job.errors} of {len(job.names)} images could not be read, "
+            f"above --max-error-rate {max_error_rate}. "
             f"The error column of {out} gives the causes."
         )
     per_class = {name: job.counts[name] for name in classes}

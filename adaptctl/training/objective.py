@@ -59,7 +59,7 @@ class Objective(BaseObjective[Batch]):
         )
 
     def infer(self, inputs: Inputs, most: int | None = None) -> tuple[Tensor, Tensor]:
-        """Embeddings and logits of `inputs`, or the first `most`, in inference mode and on the evaluation view."""
+        """Embeddings and logits of `inputs`, or the first `most`, as in evaluation."""
         was_training = self.classifier.training
         self.classifier.eval()
         with torch.no_grad(), self.compute.autocast():

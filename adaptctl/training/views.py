@@ -57,7 +57,7 @@ class View(NamedTuple):
 def random_view(
     pixels: Tensor, crop: int, most_zoom: float, random: Generator, around_xyxy: Tensor | None = None
 ) -> View:
-    """At most `crop` pixels a side, or with 0 the whole image. It holds the box `around_xyxy`, if that fits."""
+    """At most `crop` pixels a side, or with 0 the whole image. It holds `around_xyxy`, if that fits."""
     zoom = most_zoom ** random.uniform(-1, ENLARGING)
     whole = np.array([pixels.shape[2], pixels.shape[1]])
     window = np.minimum(whole, math.ceil(crop / zoom)) if crop else whole

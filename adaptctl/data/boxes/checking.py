@@ -164,8 +164,8 @@ def _upright(
     frame = "upright" if image.orientation == 1 else _shown_frame(one, image) or habit
     if frame is None:
         raise InputError(
-            f"{path} is rotated by its EXIF tag, and nothing shows whether its boxes were drawn on it upright "
-            "or as stored. Say which: --set boxes_as=upright or --set boxes_as=stored."
+            f"{path} is rotated by its EXIF tag, and nothing shows whether its boxes were drawn on it "
+            "upright or as stored. Say which: --set boxes_as=upright or --set boxes_as=stored."
         )
     swap, mirror_x, mirror_y = TURNS[image.orientation] if frame == "stored" else (False, False, False)
     width, height = image.size[::-1] if swap else image.size
@@ -174,7 +174,8 @@ def _upright(
     if not one.relative and max(abs(stated[0] - width), abs(stated[1] - height)) > ROUNDING_PIXELS:
         if settings.wrong_size == "refuse":
             raise InputError(
-                f"{one.origin} says that {path} is {stated[0]:g} x {stated[1]:g}, and it is {width} x {height}. "
+                f"{one.origin} says that {path} is {stated[0]:g} x {stated[1]:g}, "
+                f"and it is {width} x {height}. "
                 "If the image was resized after labelling, add --set wrong_size=rescale; if only the stated "
                 "size is wrong, --set wrong_size=ignore."
             )
@@ -224,8 +225,8 @@ def _refuse_many_faults(root: Path, repairs: Repairs, kept: int) -> None:
     if max(dropped, len(bad) / 2) > max(FEW_DROPPED, MOST_DROPPED_SHARE * (kept + dropped)):
         raise InputError(
             f"{len(bad)} of {kept + dropped} boxes in {root} are inverted or leave their image, as in "
-            f"{name_some(dict.fromkeys(bad), 3)}. Check that they follow the format: COCO has x, y, width, height, "
-            "and VOC and KITTI have two corners, all in pixels."
+            f"{name_some(dict.fromkeys(bad), 3)}. Check that they follow the format: "
+            "COCO has x, y, width, height, and VOC and KITTI have two corners, all in pixels."
         )
 
 

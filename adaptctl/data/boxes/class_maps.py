@@ -34,7 +34,7 @@ def relabelled(manifest: BoxManifest, names: Mapping[str, str | None]) -> BoxMan
 
 
 def require_kept_classes(class_map: ClassMap, classes: Sequence[str]) -> None:
-    """A misspelt name would silently turn a class into background. One that the data merely lacks is harmless."""
+    """A misspelt name would silently turn a class into background. One that is absent is harmless."""
     names = new_names(classes, class_map)
     dropped = [class_key(old) for old, new in names.items() if new is None]
     for name in class_map.keep_classes:

@@ -72,7 +72,7 @@ class Identifier(nn.Module):
         return loss, (1 - as_site[0] + as_site[1]) / 2
 
     def inverted_loss(self, vectors: Tensor, *, from_site: bool) -> Tensor:
-        """Of whatever made `vectors`, for not passing as the other side. The identifier does not learn from it."""
+        """Of whatever made `vectors`, for not passing as the other side. The identifier stays fixed."""
         with fixed(self):
             return inverted_label_loss(self(vectors), from_site=from_site)
 

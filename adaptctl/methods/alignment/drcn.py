@@ -1,4 +1,4 @@
-"""DRCN (Ghifary et al., ECCV 2016): the encoder also serves to rebuild the site's images from damaged copies."""
+"""DRCN (Ghifary et al., ECCV 2016): the encoder also rebuilds the site's images from damaged copies."""
 
 import torch
 from torch import Tensor

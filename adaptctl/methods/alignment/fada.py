@@ -75,7 +75,7 @@ class SourceRound(Erm):
         self.neck_lr = neck_lr
 
     def rates(self, settings: StepSettings) -> dict[nn.Parameter, float]:
-        """A linear neck starts as the identity and must stay near it; at the hypothesis's rate it would not."""
+        """A linear neck must stay near the identity, and at the hypothesis's rate it would not."""
         neck = self.classifier.neck
         slow = dict.fromkeys(neck.parameters(), self.neck_lr) if isinstance(neck, LinearNeck) else {}
         return super().rates(settings) | slow

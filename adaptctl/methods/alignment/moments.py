@@ -1,4 +1,4 @@
-"""Matching statistics of the two domains: DAN's MMD (Long et al. 2015) and Deep CORAL (Sun and Saenko 2016)."""
+"""Matching statistics: DAN's MMD (Long et al. 2015) and Deep CORAL (Sun and Saenko 2016)."""
 
 from torch import Tensor
 

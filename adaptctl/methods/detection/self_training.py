@@ -86,7 +86,7 @@ class SelfTraining(TeacherAndStudent):
         return losses
 
     def take_site_statistics(self, seed: int) -> None:
-        """Move live BatchNorm statistics towards the site's, on views like those of training, and fix them."""
+        """Move live BatchNorm statistics towards the site's, on training views, and fix them."""
         detector, share = self.teacher.detector, self.settings.site_statistics
         layers = batch_norms(detector.backbone) if detector.live_norm and share else []
         before = tensors_of(detector.backbone)
