@@ -75,7 +75,7 @@ def _parameters(message: Message) -> Parameters:
 
 
 class FlowerNodes:
-    """Nodes may come and go. One that is still at an earlier round finishes it, and that answer is dropped."""
+    """Nodes may come and go. One still at an earlier round finishes it, and that answer is dropped."""
 
     def __init__(self, count: int, settings: FadaSettings, check: Check) -> None:
         self.count = count

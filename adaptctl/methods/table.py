@@ -81,7 +81,7 @@ METHODS = {
     "adda": _aligning(adda, "features", lr=1e-4, helper_lr=3e-3),
     "dann": _aligning(Dann.run, "images"),
     "mmd": _aligning(Mmd.run, "images", **{"alignment.weight": 3}),
-    "coral": _aligning(Coral.run, "images", **{"alignment.weight": 3}),
+    "coral": _aligning(Coral.run, "images", **{"alignment.weight": 0.5}),
     "drcn": _aligning(Drcn.run, "images"),
 }
 DEFAULT_METHOD = "auto"
