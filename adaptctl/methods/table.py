@@ -8,6 +8,7 @@ from adaptctl.errors import unknown_name
 from adaptctl.methods.alignment.adda import adda
 from adaptctl.methods.alignment.dann import Dann
 from adaptctl.methods.alignment.drcn import Drcn
+from adaptctl.methods.alignment.joint import JointTraining
 from adaptctl.methods.alignment.moments import Coral, Mmd
 from adaptctl.methods.generalization.erm import erm
 from adaptctl.methods.source_free.aad import aad
@@ -59,12 +60,14 @@ ALIGNMENT_RECIPE = {
     "schedule": "cosine",
 }
 ALIGNING_FROM_SCRATCH = {"steps": 1000, "lr": 3e-4, "trunk_lr": 3e-4}
+# No labels hold ADDA's encoder. It must move far more slowly than the identifier, or it swaps classes.
+ADDA_RECIPE = ALIGNMENT_RECIPE | {"lr": 1e-4, "helper_lr": 3e-3}
+ADDA_FROM_SCRATCH = {"steps": 700, "trunk_lr": 1e-4}
 
 
-def _aligning(
-    run: Callable[[Task], Outcome], source: Literal["features", "images"], **values: object
-) -> Method:
-    return Method(run, ALIGNMENT_RECIPE | values, source=source, from_scratch=ALIGNING_FROM_SCRATCH)
+def _beside_source(objective: type[JointTraining], weight: float = 1.0) -> Method:
+    values = ALIGNMENT_RECIPE | {"alignment.weight": weight}
+    return Method(objective.run, values, source="images", from_scratch=ALIGNING_FROM_SCRATCH)
 
 
 ALGORITHMS = {"erm": erm}
@@ -78,11 +81,11 @@ METHODS = {
     "adabn": Method(adabn, {"trainable": "norm"}, require_batch_norm),
     "tent": Method(tent, TENT_RECIPE, require_norm),
     "aad": Method(aad),
-    "adda": _aligning(adda, "features", lr=1e-4, helper_lr=3e-3),
-    "dann": _aligning(Dann.run, "images"),
-    "mmd": _aligning(Mmd.run, "images", **{"alignment.weight": 3}),
-    "coral": _aligning(Coral.run, "images", **{"alignment.weight": 0.5}),
-    "drcn": _aligning(Drcn.run, "images"),
+    "adda": Method(adda, ADDA_RECIPE, source="features", from_scratch=ADDA_FROM_SCRATCH),
+    "dann": _beside_source(Dann),
+    "mmd": _beside_source(Mmd, weight=3),
+    "coral": _beside_source(Coral, weight=0.5),
+    "drcn": _beside_source(Drcn),
 }
 DEFAULT_METHOD = "auto"
 
