@@ -1,11 +1,13 @@
 import json
 import logging
 import os
+import shutil
 import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from playwright.sync_api import sync_playwright
 from scenes import TINY, write_scenes
 
 import adaptctl
@@ -64,15 +66,20 @@ def site_onnx(stage, site_model):
 
 
 @pytest.fixture(scope="session")
-def detection_demo(stage):
-    return adaptctl.demo(stage / "detection-demo", detection=True).onnx.parent
-
-
-@pytest.fixture(scope="session")
 def mlflow_client(private_home, source_model):
     from mlflow import MlflowClient
 
     return MlflowClient(f"sqlite:///{private_home / 'mlflow.db'}")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("google-chrome")
+    if program is None:
+        assert not os.environ.get("CI"), "CI must install Chromium"
+        pytest.skip("needs Chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
 
 
 class Outcome(NamedTuple):

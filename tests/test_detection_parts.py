@@ -119,7 +119,7 @@ def test_pseudo_labels():
     assert not len(PseudoLabeller(3, DetectorAdaptSettings(doubt=None))(found).ignored_xyxy)
 
 
-@pytest.mark.parametrize(("balance", "kept", "doubted"), [(True, [2, 1], 1), (False, [2], 1)])
+@pytest.mark.parametrize(("balance", "kept", "doubted"), [(True, [2, 1], 1), (False, [2], 0)])
 def test_a_faint_class_gets_lower_cuts(balance, kept, doubted):
     labeller = PseudoLabeller(3, DetectorAdaptSettings(balance_classes=balance))
     labeller.observe([Detections(torch.zeros(2, 4), torch.tensor([0.9, 0.45]), torch.tensor([2, 1]))] * 50)

@@ -36,6 +36,11 @@ BRIEF = {"steps": 6, "batch_size": 2}
 
 
 @pytest.fixture(scope="module")
+def detection_demo(stage):
+    return adaptctl.demo(stage / "detection-demo", detection=True).onnx.parent
+
+
+@pytest.fixture(scope="module")
 def few(stage, detection_demo):
     """Eight of the site's images, with nothing beside them."""
     folder = stage / "few-scenes"
@@ -380,3 +385,18 @@ def test_an_imported_faster_rcnn_finds_what_torchvision_finds(cli, few, tmp_path
         "2 classes beside the background"
         in cli("import", tmp_path / "best.pt", *options, "--out", tmp_path / "n").err
     )
+
+
+def test_a_detectors_page_shows_counts_over_time_and_boxes_before_and_after(browser, detection_demo):
+    page, errors = browser.new_page(viewport={"width": 400, "height": 800}), []
+    page.on("console", lambda message: errors.append(message.text))
+    page.goto((detection_demo / "site-model/report.html").as_uri())
+    assert not errors
+    assert page.inner_text("#verdict h2") == "Verdict: accept"
+    assert page.locator("#pseudo-boxes polyline title").all_text_contents() == ["ring", "square"]
+    assert "Agreement across views" in page.inner_text("#figures")
+    listed = (detection_demo / "site-model/spot-check.csv").read_text().splitlines()[1:]
+    assert page.locator("#changed small").all_inner_texts() == [line.rstrip(",") for line in listed]
+    widths = page.eval_on_selector_all("#changed img", "images => images.map(image => image.naturalWidth)")
+    assert widths == [96] * 2 * len(listed)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 400

@@ -9,23 +9,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from playwright.sync_api import sync_playwright
 from scenes import TINY
 
 import adaptctl
 from adaptctl.evaluation.feature_map import flat_map
 
 MARKUP = '"><img src=x onerror=alert(1)>{{7*7}}'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("google-chrome")
-    if program is None:
-        assert not os.environ.get("CI"), "CI must install Chromium"
-        pytest.skip("needs Chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 def test_the_page_stands_alone_and_shows_every_part(browser, site_model, tmp_path):
@@ -134,18 +123,3 @@ def test_the_map_keeps_clumps_apart():
     nearest = torch.cdist(points, points).fill_diagonal_(9).argmin(dim=1)
     assert (clump[nearest] == clump).all()
     assert flat_map(torch.ones(2, 4)).isfinite().all()
-
-
-def test_a_detectors_page_shows_counts_over_time_and_boxes_before_and_after(browser, detection_demo):
-    page, errors = browser.new_page(viewport={"width": 400, "height": 800}), []
-    page.on("console", lambda message: errors.append(message.text))
-    page.goto((detection_demo / "site-model/report.html").as_uri())
-    assert not errors
-    assert page.inner_text("#verdict h2") == "Verdict: accept"
-    assert page.locator("#pseudo-boxes polyline title").all_text_contents() == ["ring", "square"]
-    assert "Agreement across views" in page.inner_text("#figures")
-    listed = (detection_demo / "site-model/spot-check.csv").read_text().splitlines()[1:]
-    assert page.locator("#changed small").all_inner_texts() == [line.rstrip(",") for line in listed]
-    widths = page.eval_on_selector_all("#changed img", "images => images.map(image => image.naturalWidth)")
-    assert widths == [96] * 2 * len(listed)
-    assert page.evaluate("document.documentElement.scrollWidth") <= 400
