@@ -18,7 +18,9 @@ train:
   zoom: 1.4
   rois: 16
 adapt:
-  steps: 140
+  steps: 120
+  site_statistics: 1
+  doubt: 0.3
   batch_size: 2
   trunk_lr: 0.002
   lr: 0.002

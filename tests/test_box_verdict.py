@@ -11,8 +11,8 @@ from adaptctl.runtime.detector import Found
 CLASSES = ["car", "bike"]
 
 
-def survey(objects=range(5), flukes=0, stump=False, images=40, score=0.8):
-    """`objects` are found in both views, the last being a bike; `flukes` in only one."""
+def survey(objects=range(5), flukes=0, stump=False, faint=0, images=40, score=0.8):
+    """`objects` are found in both views, the last being a bike; `flukes` in only one. `faint` score low."""
 
     def view(image, shift):
         places = [(20 * number + 200 * image, 0, int(number == 4)) for number in objects]
@@ -21,6 +21,7 @@ def survey(objects=range(5), flukes=0, stump=False, images=40, score=0.8):
         ] * stump
         table = np.array(places, np.float32).reshape(-1, 3)
         scores = score + np.random.default_rng(image).uniform(0, 0.1, len(table)).astype(np.float32)
+        scores[len(objects) - faint : len(objects)] -= 0.5
         return Found(
             np.hstack([table[:, :2], table[:, :2] + 10]), scores, table[:, 2].astype(int), (9000, 600)
         )
@@ -36,16 +37,17 @@ def periods(*rates):
 @pytest.mark.parametrize(
     ("before", "after", "decision", "reason"),
     [
-        (survey(flukes=1), survey(), "accept", "91% of its best boxes"),
+        (survey(flukes=1, faint=1), survey(), "accept", "against 80% before"),
         (survey(flukes=3), survey(), "review", "far fewer 'car': 160 boxes, down from 280"),
+        (survey(range(5, 8), faint=3), survey(), "accept", "best boxes"),
         (survey(range(0)), survey(), "accept", "against 0% before"),
-        (survey(), survey(flukes=3), "keep-source", "again in another view"),
+        (survey(), survey(flukes=2, faint=2), "keep-source", "again in another view"),
         (survey(flukes=1, score=0.55), survey(flukes=1, score=0.89), "review", "no clear evidence"),
         (survey(flukes=2), survey(range(4)), "keep-source", "'bike' is starving"),
         (survey(flukes=2), survey(range(0)), "keep-source", "confident of only 0 boxes"),
         (survey(range(0)), survey(range(0)), "review", "confident of only 0 boxes"),
         (survey(range(3), flukes=2), survey(range(3), stump=True), "review", "recur in one place"),
-        (survey(flukes=1, stump=True), survey(stump=True), "accept", "best boxes"),
+        (survey(flukes=1, faint=1, stump=True), survey(stump=True), "accept", "best boxes"),
         (survey(flukes=2, images=10), survey(images=10), "review", "only 10 distinct images"),
     ],
 )
@@ -55,7 +57,7 @@ def test_verdicts(before, after, decision, reason):
 
 
 def test_a_candidate_must_also_beat_the_source():
-    verdict = judge_boxes(survey(flukes=5), survey(flukes=2), [], CLASSES, source=survey())
+    verdict = judge_boxes(survey(flukes=3, faint=3), survey(flukes=1, faint=1), [], CLASSES, source=survey())
     assert (verdict.decision, verdict.reasons[1][:19]) == ("keep-source", "Against the source:")
 
 

@@ -158,7 +158,7 @@ def test_size_and_anchors_follow_the_boxes():
         return sized(DetectorModelSettings(), [sample] * 20)
 
     street = settings_for(Box("person", 0, 0, 14, 40), Box("bus", 0, 0, 600, 400))
-    assert (street.size, street.crop) == (720, 416)
+    assert (street.size, street.crop) == (544, 448)
     assert street.anchor_sizes[0] < 12 and street.anchor_sizes[-1] > 400
     assert street.anchor_ratios[0] < 0.7 and street.anchor_ratios[-1] > 2.8
     assert settings_for(Box("cow", 0, 0, 400, 300)).size == 192

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 from scenes import TINY_FROZEN, write_scenes
 
 import adaptctl
-from adaptctl.pipelines import train as train_pipeline
+from adaptctl.training import features
 
 
 def test_adaptation_helps_and_the_onnx_file_scores_like_its_folder(cli, site_model, site_onnx, site_images):
@@ -99,7 +99,7 @@ def test_a_backbone_from_a_timm_folder_keeps_its_own_options(source_images, tmp_
 
 
 def test_a_backbone_that_int8_damages_goes_without(monkeypatch, source_images, tmp_path):
-    monkeypatch.setattr(train_pipeline, "LEAST_INT8_COSINE", 1.0)
+    monkeypatch.setattr(features, "LEAST_INT8_COSINE", 1.0)
     model = adaptctl.train(source_images, tmp_path / "m", settings=TINY_FROZEN).model
     assert json.loads((model / "settings.json").read_text())["settings"]["model"]["int8_features"] is False
 

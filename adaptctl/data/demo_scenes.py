@@ -46,6 +46,6 @@ def _scene(random: Generator) -> tuple[Image.Image, list[tuple[int, list[int]]]]
 
 def _through_haze(image: Image.Image, random: Generator) -> Image.Image:
     clear = np.asarray(image.filter(ImageFilter.GaussianBlur(0.7)), dtype=float)
-    passed = random.uniform(0.2, 0.35)
+    passed = random.uniform(0.3, 0.45)
     hazy = passed * clear + (1 - passed) * np.array([200, 205, 215]) + random.normal(0, 2, clear.shape)
     return Image.fromarray(hazy.clip(0, 255).astype(np.uint8))

@@ -9,7 +9,7 @@ from adaptctl.evaluation.box_counts import ENOUGH_BOXES, Period, failure
 from adaptctl.evaluation.box_survey import BoxSurvey, best, total
 from adaptctl.evaluation.findings import Finding, objections_from_source, settle
 from adaptctl.runtime.description import VerdictName
-from adaptctl.runtime.detector import Found
+from adaptctl.runtime.detector import CONFIDENT, Found
 from adaptctl.runtime.matching import partner_scores
 
 FEWEST_IMAGES = 20
@@ -33,7 +33,7 @@ class BoxEvidence:
     """The share of its best boxes that it also finds in another view."""
     candidate_agreement: float
     kept_share: float | None
-    """Of the boxes that the incumbent finds in both views, those that the candidate finds."""
+    """Of the confident boxes that the incumbent finds in both views, those that the candidate finds."""
     recurring_share: float
     """Of the candidate's confident boxes."""
     changed_share: float
@@ -72,7 +72,9 @@ def _compare(
     images, before, after = len(candidate.paths), total(incumbent.confident), total(candidate.confident)
     compared = max(1, before, after)
     steady = incumbent.steady(compared)
-    pairs = zip(steady, best(candidate.plain, round(RANK_SLACK * compared)), strict=True)
+    # A model that the shift has blinded finds the same faint scenery in both views.
+    reliable = [found.at_least(CONFIDENT) for found in steady]
+    pairs = zip(reliable, best(candidate.plain, round(RANK_SLACK * compared)), strict=True)
     kept = np.concatenate([partner_scores(old, new) > 0 for old, new in pairs])
     evidence = BoxEvidence(
         surveyed_images=images,
@@ -91,7 +93,7 @@ def _compare(
         )
         return evidence, [Finding("keep-source" if before > 2 * after else "review", text)]
     return evidence, [
-        _check_kept(steady, kept, classes),
+        _check_kept(reliable, kept, classes),
         _check_thinning(incumbent, candidate, classes),
         _check_recurring(incumbent, candidate),
         _check_agreement(evidence),

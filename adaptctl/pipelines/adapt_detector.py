@@ -48,7 +48,9 @@ class DetectorAdaptation:
         if request.also or request.features:
             raise InputError("--also and --features are for classifiers. Leave them out.")
         fixed = ("model", "train") if request.source else SOURCE_SECTIONS
-        self.settings = adaptation_settings(parent.recipe, request.profile, request.settings, None, fixed)
+        self.settings = adaptation_settings(
+            parent.recipe, request.profile, request.settings, chosen.values, fixed
+        )
         if (
             self.settings.tdd.restart
             and chosen.needs_source

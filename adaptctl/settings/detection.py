@@ -136,7 +136,7 @@ class DetectorAdaptSettings(DetectorLoopSettings):
     max_images: Annotated[int, Field(ge=2)] = 20_000
     threshold: Annotated[float, Field(gt=0, lt=1)] = 0.7
     """The teacher's boxes from this score up are the student's labels."""
-    doubt: Share | None = 0.55
+    doubt: Share | None = 0.4
     """Those from this score up are neither objects nor background. null makes them background."""
     balance_classes: bool = True
     """Lower both cuts for the classes that the teacher is less sure of than of its surest."""

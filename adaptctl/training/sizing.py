@@ -14,6 +14,8 @@ MOST_ENLARGEMENT = 1.5
 SIZES = (192, 720)
 LONGEST_ASPECT = 4
 CROPS = (224, 448)
+CROP_MARGIN = 1.4
+"""A box that fills a crop is never seen with its surroundings, and a site's may be larger still."""
 USUAL_CROP = 320
 """With a larger one, `max_steps` shrinks so that a run takes no longer."""
 ENOUGH_BOXES = 10
@@ -38,10 +40,10 @@ def sized(settings: DetectorModelSettings, samples: Sequence[BoxSample]) -> Dete
     ]
     small = min(np.percentile(one, 20) for one in common or [extents])
     native = np.median([min(sample.width, sample.height) for sample in samples])
-    large = np.percentile(sides.max(axis=1), 97)
-    size = settings.size or _whole_cells(
-        min(SMALL_BOX_PIXELS / small, MOST_ENLARGEMENT * native, CROPS[1] / large), *SIZES
-    )
+    large = CROP_MARGIN * np.percentile(sides.max(axis=1), 97)
+    # Enlarging adds no detail, so it is not worth a larger crop.
+    most = max(min(native, CROPS[1] / large), min(MOST_ENLARGEMENT * native, CROPS[0] / large))
+    size = settings.size or _whole_cells(min(SMALL_BOX_PIXELS / small, most), *SIZES)
 
     low, high = np.percentile(size * extents, [2, 98])
     low = max(SMALLEST_ANCHOR, low / ANCHOR_REACH)
