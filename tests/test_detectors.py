@@ -339,7 +339,7 @@ def test_the_papers_profiles_run(tmp_path, backbone, pair, source, site, classes
         trained.model, images, tmp_path / "a", source=tmp_path / "source", settings=loop | {"steps": 2}
     )
     assert (len(trained.classes), adapted.images) == (classes, 2 if pair == "c2b" else 3)
-    assert adaptctl.validate(adapted.model, tmp_path / "site").per_class["car"].boxes == adapted.images
+    assert adaptctl.validate(adapted.model, images).per_class["car"].boxes == adapted.images
 
 
 def frozen_resnet():
