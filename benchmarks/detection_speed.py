@@ -112,6 +112,7 @@ def seconds_a_step(kind: str, data: Path, model: Path) -> float:
 
 def compare_files(data: Path, work: Path) -> None:
     model, file, test = work / "aerial-tdd-0", work / "aerial-tdd-0.onnx", data / "aerial/thermal-test"
+    adaptctl.export_onnx(model, file, force=True)
     in_torch, in_onnx = (adaptctl.validate(one, test).ap50 for one in (model, file))
     print(f"AP50 in torch {100 * in_torch:.2f}, in the file {100 * in_onnx:.2f}")
     weights = open_any_model(model).weights("candidate")
@@ -136,14 +137,20 @@ def compare_files(data: Path, work: Path) -> None:
         "ours": (file.read_bytes(), [one[None] for one in frames]),
         "plain": (plain.getvalue(), as_floats),
     }
-    for title, (graph, inputs) in graphs.items():
-        session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
-        times = []
-        for pixels in inputs:
-            started = time.perf_counter()
-            session.run(None, {"pixels": pixels})
-            times.append(time.perf_counter() - started)
-        harness.row(title, f"{len(graph) / 1e6:.2f} MB", f"{1000 * np.median(times):.1f} ms an image")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    sessions = {
+        title: onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        for title, (graph, _) in graphs.items()
+    }
+    times = {title: [] for title in graphs}
+    for index in range(IMAGES):  # in turn, so that both meet the same noise
+        for title, session in sessions.items():
+            started = time.process_time()
+            session.run(None, {"pixels": graphs[title][1][index]})
+            times[title].append(time.process_time() - started)
+    for title, (graph, _) in graphs.items():
+        harness.row(title, f"{len(graph) / 1e6:.2f} MB", f"{1000 * np.median(times[title]):.1f} ms an image")
 
 
 def main() -> None:

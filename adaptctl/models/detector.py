@@ -81,9 +81,10 @@ class Detector(nn.Module):
         down, right = (
             (LARGEST_STRIDE - side % LARGEST_STRIDE) % LARGEST_STRIDE for side in pixels.shape[1:3]
         )
-        values = (pixels.float() - self.mean) / self.std
-        # The permuted view is channels-last in memory, the faster layout for convolutions.
-        return functional.pad(values, (0, 0, 0, right, 0, down)).permute(0, 3, 1, 2)
+        # In torch the permuted view is channels-last, the faster layout. onnxruntime needs the axes moved
+        # first: its arithmetic and padding are slow along an axis of three.
+        values = (pixels.permute(0, 3, 1, 2).float() - self.mean[:, None, None]) / self.std[:, None, None]
+        return functional.pad(values, (0, right, 0, down))
 
     def maps(self, padded: Tensor) -> dict[str, Tensor]:
         # Half precision would round the anchors and regions that take their type from the maps.
