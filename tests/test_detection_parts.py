@@ -121,7 +121,7 @@ def test_pseudo_labels():
 
 @pytest.mark.parametrize(("balance", "kept", "doubted"), [(True, [2, 1], 1), (False, [2], 0)])
 def test_a_faint_class_gets_lower_cuts(balance, kept, doubted):
-    labeller = PseudoLabeller(3, DetectorAdaptSettings(balance_classes=balance))
+    labeller = PseudoLabeller(3, DetectorAdaptSettings(balance_classes=balance, doubt=0.55))
     labeller.observe([Detections(torch.zeros(2, 4), torch.tensor([0.9, 0.45]), torch.tensor([2, 1]))] * 50)
     boxes = torch.tensor([[0.0, 0, 10, 10], [20, 20, 30, 30], [40, 40, 50, 50]])
     labels = labeller(Detections(boxes, torch.tensor([0.7, 0.5, 0.2]), torch.tensor([2, 1, 1])))
