@@ -12,6 +12,7 @@ __version__ = "0.2.0"
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("FLWR_TELEMETRY_ENABLED", "0")
+os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 # By default torch's threads spin for so long that one busy neighbour makes training many times slower.
 os.environ.setdefault("GOMP_SPINCOUNT", "10000")
@@ -30,6 +31,11 @@ if TYPE_CHECKING:
     from adaptctl.pipelines.prepare import prepare
     from adaptctl.pipelines.train import train
     from adaptctl.pipelines.validate import validate
+    from adaptctl.pipelines.sweep import sweep
+    from adaptctl.pipelines.results import results
+    from adaptctl.pipelines.pick import pick
+    from adaptctl.pipelines.download import download
+    from adaptctl.pipelines.train_trial import train_trial
     from adaptctl.runtime.classifier import OnnxClassifier
     from adaptctl.runtime.detector import OnnxDetector
 
@@ -40,15 +46,20 @@ _HOMES = {
     "adapt": "pipelines.adapt",
     "decide": "pipelines.decide",
     "demo": "pipelines.demo",
+    "download": "pipelines.download",
     "export_onnx": "pipelines.export",
     "features": "pipelines.features",
     "federate": "pipelines.federate",
     "federate_keys": "pipelines.federate_keys",
     "federate_node": "pipelines.federate_node",
     "import_model": "pipelines.import_model",
+    "pick": "pipelines.pick",
     "predict": "pipelines.predict",
     "prepare": "pipelines.prepare",
+    "results": "pipelines.results",
+    "sweep": "pipelines.sweep",
     "train": "pipelines.train",
+    "train_trial": "pipelines.train_trial",
     "validate": "pipelines.validate",
 }
 
@@ -70,6 +81,11 @@ __all__ = [
     "predict",
     "prepare",
     "train",
+    "sweep",
+    "results",
+    "pick",
+    "download",
+    "train_trial",
     "validate",
 ]
 

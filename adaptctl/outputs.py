@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from adaptctl.errors import InputError, name_some
+from adaptctl.records import StoredRecord
 
 JOB_FILE = "adaptctl-job"
+LOCK_FILE = ".lock"
 # What file managers leave in any folder that they show.
 DESKTOP_FILES = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
@@ -35,15 +37,8 @@ class Output:
     """For a folder, every name that adaptctl may write in it, the one it always writes first."""
 
     def __post_init__(self) -> None:
-        self._check_apart_from_inputs()
+        _check_apart(self.path, self.inputs, is_folder=self.folder_entries is not None)
         self._check_replaceable()
-
-    def _check_apart_from_inputs(self) -> None:
-        target = self.path.resolve()
-        for source in self.inputs:
-            inside_input = self.folder_entries is not None and target.is_relative_to(source.resolve())
-            if inside_input or source.resolve().is_relative_to(target):
-                raise InputError(f"--out {self.path} overlaps the input {source}. Choose a place outside it.")
 
     def _check_replaceable(self) -> None:
         if not self.path.exists():
@@ -73,11 +68,7 @@ class Output:
             raise InputError(f"{partial} is in the way, and adaptctl did not write it. Move it away.")
         partial.mkdir(parents=True, exist_ok=True)
         (partial / JOB_FILE).touch()
-        lock = FileLock(partial / "lock", timeout=0)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise InputError(f"Another run is writing {self.path}. Wait, or choose another --out.") from None
+        lock = _locked(partial / "lock", self.path)
         work = Workspace(partial / "result", partial / "checkpoints")
         published = False
         try:
@@ -107,6 +98,41 @@ class Output:
         work.checkpoints.mkdir(exist_ok=True)
         if self.folder_entries is not None:
             work.result.mkdir()
+
+
+@contextmanager
+def own_folder(folder: Path, mark: str, inputs: Sequence[Path]) -> Iterator[None]:
+    """Hold a folder that its command keeps up to date. `mark` is the stored record that shows whose it is."""
+    _check_apart(folder, inputs, is_folder=True)
+    if folder.is_file() or (
+        not (folder / mark).exists() and {e.name for e in folder.glob("*") if e.suffix != ".draft"} - DESKTOP_FILES - {LOCK_FILE}
+    ):
+        raise InputError(f"{folder} exists, and this command did not make it. Choose another --out.")
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = _locked(folder / LOCK_FILE, folder)
+    try:
+        if not (folder / mark).exists():
+            with replacing(folder / mark) as draft:
+                StoredRecord().write(draft)
+        yield
+    finally:
+        lock.release()
+
+
+def _locked(file: Path, out: Path) -> BaseFileLock:
+    lock = FileLock(file, timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"Another run is writing {out}. Wait, or choose another --out.") from None
+    return lock
+
+
+def _check_apart(out: Path, inputs: Sequence[Path], *, is_folder: bool) -> None:
+    target = out.resolve()
+    for source in inputs:
+        if (is_folder and target.is_relative_to(source.resolve())) or source.resolve().is_relative_to(target):
+            raise InputError(f"--out {out} overlaps the input {source}. Choose a place outside it.")
 
 
 def _has_checkpoint(work: Workspace) -> bool:

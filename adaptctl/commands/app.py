@@ -14,13 +14,20 @@ from adaptctl.commands.export import export
 from adaptctl.commands.features import features
 from adaptctl.commands.federate import federate, federate_keys, federate_node
 from adaptctl.commands.import_model import import_model
+from adaptctl.commands.lists import SpacedLists
 from adaptctl.commands.predict import predict
 from adaptctl.commands.prepare import prepare
+from adaptctl.commands.sweep import sweep
+from adaptctl.commands.results import results
+from adaptctl.commands.pick import pick
+from adaptctl.commands.download import download
 from adaptctl.commands.shared import printable
 from adaptctl.commands.train import train
 from adaptctl.commands.validate import validate
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None,
+    # DomainBed's users write --test_env.
+    context_settings={"token_normalize_func": lambda token: token.replace("_", "-")})
 for command in (
     demo,
     prepare,
@@ -35,8 +42,12 @@ for command in (
     validate,
     export,
     predict,
+    sweep,
+    results,
+    pick,
+    download,
 ):
-    app.command(command.__name__.removesuffix("_model").replace("_", "-"))(command)
+    app.command(command.__name__.removesuffix("_model").replace("_", "-"), cls=SpacedLists)(command)
 
 
 def _print_version(wanted: bool) -> None:

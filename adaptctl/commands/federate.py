@@ -5,6 +5,7 @@ import typer
 
 import adaptctl
 from adaptctl.commands import shared
+from adaptctl.text_tables import plain_table
 
 Keys = Annotated[
     Path | None,
@@ -54,7 +55,7 @@ def federate(
         force=force,
     )
     lines = [
-        *shared.table(
+        *plain_table(
             ("source", "last weight"),
             ((name, shared.percent(share)) for name, share in result.attention[-1].items()),
         ),

@@ -5,6 +5,7 @@ import typer
 
 import adaptctl
 from adaptctl.commands import shared
+from adaptctl.text_tables import plain_table
 from adaptctl.errors import name_some
 
 
@@ -35,7 +36,7 @@ def prepare(
         ),
     ]
     lines = [
-        *shared.table(("class", "boxes" if result.boxes else "images"), result.per_class.items()),
+        *plain_table(("class", "boxes" if result.boxes else "images"), result.per_class.items()),
         f"\n{result.images} images in {len(result.classes)} classes; {result.held_out} held out.",
         *(of_boxes if result.boxes else ()),
         f"{result.duplicates} exact duplicates, kept on one side of the split.",

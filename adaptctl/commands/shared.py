@@ -2,11 +2,14 @@
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from adaptctl.errors import CheckFailed, name_some
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -31,6 +34,16 @@ UploadThumbnails = Annotated[
     bool, typer.Option("--upload-thumbnails", help="Send the report's images to a remote MLflow server too.")
 ]
 SiteName = Annotated[str | None, typer.Option(help="[default: the folder's name]")]
+DataDir = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Where benchmark sets are. [default: $ADAPTCTL_DATA, or data]")
+]
+Hparams = Annotated[str | None, typer.Option(metavar="JSON", help="Fixed hyperparameters, by DomainBed's names.")]
+Steps = Annotated[int | None, typer.Option(help="The same as --set steps.")]
+BatchSize = Annotated[int | None, typer.Option(help="The same as --set batch_size.")]
+CheckpointFreq = Annotated[int | None, typer.Option(help="Steps between two evaluations of every domain.")]
+HoldoutFraction = Annotated[float | None, typer.Option(help="Each domain's `out` split. [default: 0.2]")]
+Workers = Annotated[int | None, typer.Option(min=1, help="Processes on this machine.")]
+OnRay = Annotated[bool, typer.Option("--ray", help="Run on a Ray cluster: this machine's, or RAY_ADDRESS.")]
 
 # Every command takes every shared option, so that a script can pass one set of them throughout.
 IdleProfile = Annotated[str | None, typer.Option("--profile", hidden=True)]
@@ -41,10 +54,17 @@ IdleDevice = Annotated[str, typer.Option("--device", hidden=True)]
 SCORE_TITLES = {"accuracy": "accuracy", "balanced_accuracy": "balanced", "ap50": "AP50", "ap": "COCO AP"}
 
 
-def overrides(assignments: list[str] | None) -> dict[str, object]:
+def overrides(assignments: list[str] | None, **flags: object) -> dict[str, object]:
+    """`flags` are options that stand for a setting."""
     from adaptctl.settings.profiles import parse_overrides
 
-    return parse_overrides(assignments or ())
+    return {name: value for name, value in flags.items() if value is not None} | parse_overrides(assignments or ())
+
+
+def hparams(text: str | None) -> dict[str, object]:
+    from adaptctl.settings.hyperparameters import parse_hparams
+
+    return parse_hparams(text)
 
 
 def note_idle_settings(profile: str | None, assignments: list[str] | None) -> None:
@@ -81,8 +101,6 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
-def table(header: tuple[str, ...], rows: Iterable[tuple[object, ...]]) -> list[str]:
-    """Names on the left, figures on the right, never wrapped."""
-    cells = [header, *(tuple(map(str, row)) for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells]
+def require_none_failed(failed: Mapping[str, str], what: str) -> None:
+    if failed:
+        raise CheckFailed(f"{len(failed)} {what} failed: {name_some(failed, 3)}. The same command tries them again.")

@@ -5,6 +5,7 @@ import typer
 
 import adaptctl
 from adaptctl.commands import shared
+from adaptctl.text_tables import plain_table
 
 
 def validate(
@@ -48,13 +49,13 @@ def validate(
             (name, one.images, *map(shared.percent, (one.recall, one.precision, one.f1)))
             for name, one in result.per_class.items()
         ]
-        per_class = shared.table(("class", "images", "recall", "precision", "F1"), rows)
+        per_class = plain_table(("class", "images", "recall", "precision", "F1"), rows)
     else:
         rows = [
             (name, one.boxes, *map(shared.percent, (one.ap50, one.ap)))
             for name, one in result.per_class.items()
         ]
-        per_class = shared.table(("class", "boxes", "AP50", "COCO AP"), rows)
+        per_class = plain_table(("class", "boxes", "AP50", "COCO AP"), rows)
     models = {"model": result.headline()} | ({"source": result.source} if result.source else {})
     overall = [
         (
@@ -67,6 +68,6 @@ def validate(
     lines = [
         *per_class,
         "",
-        *shared.table((title, *models), overall),
+        *plain_table((title, *models), overall),
     ]
     shared.show(result, as_json, lines)

@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 
 from adaptctl.data.files import find_images, hash_images, warn_unreadable
@@ -21,12 +22,12 @@ SPLIT_FOLDERS: dict[str, Split] = {
 log = logging.getLogger(__name__)
 
 
-def read_class_folders(folder: Path, *, nested_classes: bool) -> Manifest:
+def read_class_folders(folder: Path, *, nested_classes: bool, only: Collection[str] = ()) -> Manifest:
     trails = [name.split("/") for name in find_images(folder)]
     in_folders = [trail for trail in trails if len(trail) > 1]
     has_splits = all(trail[0].lower() in SPLIT_FOLDERS for trail in in_folders)
     class_depth = 1 if has_splits else 0
-    labelled = [trail for trail in trails if len(trail) > class_depth + 1]
+    labelled = [trail for trail in trails if len(trail) > class_depth + 1 and (not only or trail[class_depth] in only)]
     if not labelled:
         raise InputError(
             f"{folder} holds images but no class folders. Put each image in a folder named after its class, "

@@ -38,13 +38,20 @@ def find_files(folder: Path) -> list[str]:
     return sorted(_walk(folder, "", frozenset()))
 
 
+def visible_folders(folder: Path) -> list[str]:
+    return sorted(entry.name for entry in _visible(folder) if entry.is_dir())
+
+
+def _visible(folder: Path) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        return [e for e in entries if not e.name.startswith(".") and e.name not in SYSTEM_FOLDERS]
+
+
 def _walk(folder: Path, prefix: str, ancestors: frozenset[Path]) -> Iterator[str]:
     real = folder.resolve()
     if real in ancestors:  # a symbolic link loops
         return
-    with os.scandir(folder) as entries:
-        visible = [e for e in entries if not e.name.startswith(".") and e.name not in SYSTEM_FOLDERS]
-    for entry in visible:
+    for entry in _visible(folder):
         if entry.is_dir():
             yield from _walk(folder / entry.name, f"{prefix}{entry.name}/", ancestors | {real})
         else:

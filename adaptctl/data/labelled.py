@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -45,7 +45,8 @@ class LabelledData:
     def task(self) -> Literal["classification", "detection"]:
         return "detection" if self._with_boxes else "classification"
 
-    def classes(self, settings: DataSettings, seed: int) -> Manifest:
+    def classes(self, settings: DataSettings, seed: int, only: Collection[str] = ()) -> Manifest:
+        """`only` names the class folders to read; by default, all."""
         parts = []
         for source, found in self._found.items():
             if isinstance(found, Manifest):
@@ -53,7 +54,7 @@ class LabelledData:
             elif isinstance(found, BoxManifest):
                 raise InputError(f"{source} has boxes, and a classifier needs one folder a class.")
             else:
-                found = read_class_folders(source, nested_classes=settings.nested_classes)
+                found = read_class_folders(source, nested_classes=settings.nested_classes, only=only)
                 found = found.replace(
                     samples=hold_out(found.samples, lambda s: s.label, settings.held_out, seed)
                 )

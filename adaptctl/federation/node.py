@@ -14,13 +14,14 @@ from adaptctl.federation.fitting import agreed_precision, describe, moving
 from adaptctl.federation.messages import Facts, Message, Round, Tensors, labelled_as
 from adaptctl.methods.alignment.adversary import Identifier, Space
 from adaptctl.methods.alignment.fada import Disentangler, SourceRound
-from adaptctl.methods.generalization.erm import NOTHING, Labelled, erm
+from adaptctl.methods.generalization.erm import Erm
+from adaptctl.methods.generalization.validation import Labelled, Validation
 from adaptctl.models.classifier import Classifier
 from adaptctl.models.weights import Weights, tensors_of
 from adaptctl.records import digest_of
 from adaptctl.settings.schema import Settings
 from adaptctl.training.devices import Compute, choose_compute
-from adaptctl.training.features import training_inputs
+from adaptctl.training.image_sets import FileSet, inputs_for
 from adaptctl.training.inputs import Inputs
 from adaptctl.training.loop import Trainer
 from adaptctl.training.optimizers import SCHEDULES
@@ -91,7 +92,8 @@ class Node:
             compute.precision,
         )
         if key not in self._inputs:
-            self._inputs = {key: training_inputs(self._initial, self._files, settings, compute)}
+            images, int8 = FileSet(self._files), settings.model.int8_features
+            self._inputs = {key: inputs_for(images, self._initial, settings.train, compute, int8=int8)}
         return self._inputs[key]
 
     def _train(self, order: Round, request: Message) -> Tensors:
@@ -107,7 +109,7 @@ class Node:
         with tempfile.TemporaryDirectory() as scratch:
             trainer = round_trainer(compute, order.seed, order.number, self.hello.name, scratch)
             if order.number == 0:
-                erm(classifier, training, NOTHING, order.train.replace(keep="last"), trainer)
+                Erm.fit(classifier, training, Validation([]), order.train.replace(keep="last"), trainer)
             else:
                 disentangler = self._later_round(classifier, training, order, request, trainer)
         sent = labelled_as("weights", moving(classifier, settings))

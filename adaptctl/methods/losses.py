@@ -1,6 +1,7 @@
 """Losses as pure tensor functions."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -63,18 +64,22 @@ def ramp(progress: float) -> float:
     return 2 / (1 + math.exp(-10 * progress)) - 1
 
 
-def mmd(first: Tensor, second: Tensor) -> Tensor:
-    """[n, width], [m, width] -> the squared maximum mean discrepancy, under a sum of five Gaussians.
+def mmd(first: Tensor, second: Tensor, gammas: Sequence[float] | None = None) -> Tensor:
+    """[n, width], [m, width] -> the squared maximum mean discrepancy, under a sum of exp(-gamma |x - y|^2).
 
-    Their variances are 1/8 to 2 times the mean squared distance between two of the vectors.
+    By default five Gaussians, whose variances are 1/8 to 2 times the mean squared distance of two vectors.
     """
     joined, count = torch.cat([first, second]), len(first)
-    lengths = joined.square().sum(dim=1)
-    distances = (lengths[:, None] + lengths - 2 * joined @ joined.T).clamp(min=0)
-    scale = (distances.detach().sum() / (len(joined) * (len(joined) - 1))).clamp(min=1e-12)
-    kernel = torch.stack(
-        [(-distances / (2 * share * scale)).exp() for share in (1 / 8, 1 / 4, 1 / 2, 1, 2)]
-    ).sum(dim=0)
+    products = joined @ joined.T
+    lengths = products.diagonal()  # so that a vector's distance to itself is exactly 0
+    distances = (lengths[:, None] + lengths - 2 * products).clamp(min=0)
+    if gammas is None:
+        scale = (distances.detach().sum() / (len(joined) * (len(joined) - 1))).clamp(min=1e-12)
+        widths = 1 / (2 * scale * joined.new_tensor([1 / 8, 1 / 4, 1 / 2, 1, 2]))
+    else:
+        widths = joined.new_tensor(gammas)
+    # Below the floor exp gives denormal numbers, on which a CPU is many times slower.
+    kernel = (-widths[:, None, None] * distances).clamp(min=-50).exp().sum(dim=0)
     return kernel[:count, :count].mean() + kernel[count:, count:].mean() - 2 * kernel[:count, count:].mean()
 
 
@@ -83,9 +88,18 @@ def coral(first: Tensor, second: Tensor) -> Tensor:
 
     DomainBed's form. The paper has only the second term, and a quarter of it.
     """
-    return (first.mean(dim=0) - second.mean(dim=0)).square().mean() + (
-        first.T.cov() - second.T.cov()
-    ).square().mean()
+    a, b = ((one - one.mean(dim=0)) / math.sqrt(len(one) - 1) for one in (first, second))
+    # |A'A - B'B|^2 through products of rows: a batch is far shorter than an embedding is wide.
+    gap = (a @ a.T).square().sum() + (b @ b.T).square().sum() - 2 * (a @ b.T).square().sum()
+    return (first.mean(dim=0) - second.mean(dim=0)).square().mean() + gap / first.shape[1] ** 2
+
+
+def irm_penalty(logits: Tensor, labels: Tensor) -> Tensor:
+    """[domains, n, classes], [domains, n] -> the mean squared slope of a domain's cross-entropy in a factor
+    on its logits, at 1. The square is the product of two halves' slopes: unbiased, and sometimes negative.
+    """
+    slopes = ((logits.softmax(dim=2) - functional.one_hot(labels, logits.shape[2])) * logits).sum(dim=2)
+    return (slopes[:, ::2].mean(dim=1) * slopes[:, 1::2].mean(dim=1)).mean()
 
 
 def mutual_information(together: Tensor, apart: Tensor) -> Tensor:

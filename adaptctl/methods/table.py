@@ -1,4 +1,4 @@
-"""Every method and algorithm, by the name that users type."""
+"""Every adaptation method for classifiers, by the name that users type."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -10,7 +10,6 @@ from adaptctl.methods.alignment.dann import Dann
 from adaptctl.methods.alignment.drcn import Drcn
 from adaptctl.methods.alignment.joint import JointTraining
 from adaptctl.methods.alignment.moments import Coral, Mmd
-from adaptctl.methods.generalization.erm import erm
 from adaptctl.methods.source_free.aad import aad
 from adaptctl.methods.source_free.adabn import adabn, require_batch_norm
 from adaptctl.methods.source_free.auto import auto
@@ -20,6 +19,7 @@ from adaptctl.methods.source_free.shot_open import shot_open
 from adaptctl.methods.source_free.task import Outcome, Task
 from adaptctl.methods.source_free.tent import require_norm, tent
 from adaptctl.models.classifier import Classifier
+from adaptctl.settings.schema import Settings
 
 Entry = TypeVar("Entry")
 
@@ -37,6 +37,9 @@ class Method:
     """What it needs of the source. Images serve as features too."""
     from_scratch: Mapping[str, object] = field(default_factory=dict)
     """More `values`, for a trunk that was not pretrained and has more to learn."""
+
+    def values_for(self, recipe: Settings) -> dict[str, object]:
+        return {**self.values, **(self.from_scratch if recipe.model.weights == "random" else {})}
 
 
 TENT_RECIPE = {
@@ -70,7 +73,6 @@ def _beside_source(objective: type[JointTraining], weight: float = 1.0) -> Metho
     return Method(objective.run, values, source="images", from_scratch=ALIGNING_FROM_SCRATCH)
 
 
-ALGORITHMS = {"erm": erm}
 METHODS = {
     "auto": Method(auto, source="optional"),
     "shot": Method(shot),

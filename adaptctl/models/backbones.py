@@ -11,7 +11,7 @@ from torch import nn
 
 from adaptctl.data.images import Preprocessing
 from adaptctl.errors import InputError, unknown_name
-from adaptctl.models.lenet import LENET, lenet
+from adaptctl.models.small_networks import LENET, SMALL_NETWORKS
 from adaptctl.runtime.description import Architecture
 from adaptctl.settings.detection import DetectorModelSettings
 from adaptctl.settings.schema import ModelSettings
@@ -40,8 +40,8 @@ def empty_network(library: str, name: str, options: dict[str, Any]) -> nn.Module
 
 
 def empty_backbone(architecture: Architecture) -> nn.Module:
-    if architecture.backbone == LENET:
-        return lenet()
+    if architecture.backbone in SMALL_NETWORKS:
+        return SMALL_NETWORKS[architecture.backbone]()
     network = empty_network(architecture.library, architecture.backbone, architecture.backbone_options)
     if architecture.removed_layer:
         network.set_submodule(architecture.removed_layer, nn.Identity())
@@ -51,8 +51,8 @@ def empty_backbone(architecture: Architecture) -> nn.Module:
 def initial_backbone(settings: ModelSettings) -> Backbone:
     """The backbone that a classifier's training starts from."""
     with _loading(settings) as file:
-        if settings.backbone == LENET:
-            return _lenet(settings, file)
+        if settings.backbone in SMALL_NETWORKS:
+            return _small(settings, file)
         module, name, options = _from_timm(settings, file, settings.size, num_classes=0)
     preprocessing = _preprocessing(settings, module.pretrained_cfg["mean"], module.pretrained_cfg["std"])
     return Backbone(module, name, options, preprocessing)
@@ -87,13 +87,15 @@ def _loading(settings: ModelSettings | DetectorModelSettings) -> Iterator[Path |
         ) from error
 
 
-def _lenet(settings: ModelSettings, file: Path | None) -> Backbone:
+def _small(settings: ModelSettings, file: Path | None) -> Backbone:
+    name = settings.backbone
     if settings.weights == "pretrained":
-        raise InputError("lenet has no pretrained weights. Use --profile digits, or --set weights=random.")
-    module = lenet()
+        raise InputError(f"{name} has no pretrained weights. Use --profile digits, or --set weights=random.")
+    module = SMALL_NETWORKS[name]()
     if file:
         module.load_state_dict(load_file(file))
-    return Backbone(module, LENET, {}, _preprocessing(settings, (0.5,) * 3, (0.5,) * 3, grey=True))
+    mean, std = (0.5, 0.5) if name == LENET else (0.0, 1.0)
+    return Backbone(module, name, {}, _preprocessing(settings, (mean,) * 3, (std,) * 3, grey=name == LENET))
 
 
 def _from_timm(
@@ -108,7 +110,7 @@ def _from_timm(
         load_config = load_model_config_from_hf if origin == "hf-hub" else load_model_config_from_path
         _, name, options = load_config(name)
     if not timm.is_model(name):
-        raise unknown_name("backbone", name, [*timm.list_models(), LENET])
+        raise unknown_name("backbone", name, [*timm.list_models(), *SMALL_NETWORKS])
     name = timm.models.split_model_name_tag(name)[0]
     # By the architecture, not a saved config: one that resizes its position table at run time cannot export.
     registered = timm.models.get_pretrained_cfg(name)

@@ -38,8 +38,13 @@ class Trunk(nn.Module):
         values = pixels.float()
         if self.grey:
             values = values @ self.luma
+        # Neither library vectorises over an axis of three, so onnxruntime gets planes, and torch whole rows.
+        if torch.jit.is_tracing():
+            return self.backbone((values.permute(0, 3, 1, 2) - self.mean[:, None, None]) / self.std[:, None, None])
+        side = values.shape[2]
+        rows = (values.flatten(2) - self.mean.repeat(side)).div_(self.std.repeat(side))
         # The permuted view is channels-last in memory, the faster layout for convolutions.
-        return self.backbone(((values - self.mean) / self.std).permute(0, 3, 1, 2))
+        return self.backbone(rows.view(values.shape).permute(0, 3, 1, 2))
 
 
 class LinearNeck(nn.Linear):
@@ -48,13 +53,19 @@ class LinearNeck(nn.Linear):
     def __init__(self, width: int, *, unit_length: bool) -> None:
         super().__init__(width, width)
         self.unit_length = unit_length
+        self.skipped = False
+        """For training that leaves it the identity, where the product would be most of a head's work."""
 
     def reset_parameters(self) -> None:
         nn.init.eye_(self.weight)
         nn.init.zeros_(self.bias)
 
     def forward(self, features: Tensor) -> Tensor:
-        return super().forward(functional.normalize(features, dim=1) if self.unit_length else features)
+        scaled = functional.normalize(features, dim=1) if self.unit_length else features
+        return scaled if self.skipped else super().forward(scaled)
+
+    def is_identity(self) -> bool:
+        return torch.equal(self.weight.cpu(), torch.eye(self.in_features)) and not self.bias.any()
 
 
 class WeightNormLinear(nn.Linear):
@@ -92,6 +103,7 @@ class Classifier(nn.Module):
             self.neck = LinearNeck(width, unit_length=architecture.neck == "linear")
             self.hypothesis = nn.Linear(width, classes)
         self.dropout = nn.Dropout(architecture.dropout)
+        self.frozen_statistics = False
 
     def embed(self, inputs: Tensor) -> Tensor:
         """What the hypothesis sees."""
@@ -130,6 +142,8 @@ class Classifier(nn.Module):
         for part in (self.trunk, *batch_norms(self)):
             if not any(parameter.requires_grad for parameter in part.parameters()):
                 part.eval()
+        for layer in batch_norms(self.trunk) if self.frozen_statistics else ():
+            layer.eval()
         return self
 
 

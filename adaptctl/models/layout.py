@@ -13,6 +13,10 @@ SUMMARY_FILE = "source-summary.safetensors"
 REPORT_FILE = "report.html"
 SPOT_CHECK_FILE = "spot-check.csv"
 SENT_FILE = "sent.jsonl"
+# DomainBed's names.
+RECORDS_FILE = "results.jsonl"
+RESULTS_FILE = "results.csv"
+DONE_FILE = "done"
 
 
 def weights_file(variant: VariantName) -> str:
@@ -29,6 +33,9 @@ MODEL_ENTRIES = (
     REPORT_FILE,
     SPOT_CHECK_FILE,
     SENT_FILE,
+    RECORDS_FILE,
+    RESULTS_FILE,
+    DONE_FILE,
     *map(weights_file, get_args(VariantName)),
 )
 # What goes to MLflow. None of them names a site's file.

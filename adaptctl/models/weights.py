@@ -49,7 +49,19 @@ class Weights:
 
     def updated(self, classifier: Classifier) -> Self:
         """These weights, with whatever `classifier` holds taken from it."""
-        return replace(self, tensors=self.tensors | tensors_of(classifier))
+        return self.with_tensors(tensors_of(classifier))
+
+    def with_tensors(self, changed: dict[str, Tensor]) -> Self:
+        result = replace(self, tensors=self.tensors | changed)
+        if "trunk_digest" in vars(self) and not any(name.startswith(TRUNK) for name in changed):
+            vars(result)["trunk_digest"] = self.trunk_digest  # hashing a trunk takes longer than training a head
+        return result
+
+    def with_new_head(self, dropout: float, seed: int) -> Self:
+        torch.manual_seed(seed)
+        result = self.updated(Classifier(self.architecture, self.classes, None))
+        vars(result)["architecture"] = self.architecture.replace(dropout=dropout)
+        return result
 
     @cached_property
     def trunk_digest(self) -> str:

@@ -30,7 +30,7 @@ class ClassifierAdaptation:
         self.method = request.method or DEFAULT_METHOD
         self._chosen = chosen = look_up(METHODS, "method for a classifier", self.method)
         _check_source(self.method, chosen, request)
-        values = {**chosen.values, **(chosen.from_scratch if parent.recipe.model.weights == "random" else {})}
+        values = chosen.values_for(parent.recipe)
         self.settings = adaptation_settings(parent.recipe, request.profile, request.settings, values)
         self.compute = choose_compute(request.device, self.settings.adapt.precision)
         self._parent, self._in_use, self._seed = parent, in_use.description if in_use else None, request.seed

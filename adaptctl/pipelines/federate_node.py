@@ -36,7 +36,8 @@ def read_node(
     manifest = LabelledData([data]).classes(settings.data.replace(held_out=0), seed=0)
     check_classes(manifest, [data])
     classes = sorted(manifest.classes, key=class_key)  # letter case must not change the order between nodes
-    files, labels = labelled_split(manifest, classes, "train")
+    training = labelled_split(manifest, classes, "train")
+    files, labels = training.images.files, training.labels
     return Node(name, classes, files, labels, initial(len(classes)), settings, device)
 
 

@@ -15,7 +15,7 @@ from adaptctl.methods.table import Method
 from adaptctl.models.classifier import relative_entropy
 from adaptctl.models.weights import Weights
 from adaptctl.pipelines.other_models import OtherSource
-from adaptctl.pipelines.site_images import SiteImages
+from adaptctl.pipelines.site_images import Unlabelled
 from adaptctl.settings.schema import Settings
 from adaptctl.training.loop import Trainer
 
@@ -33,7 +33,7 @@ def propose(
     source: Weights,
     summary: SourceSummary | None,
     classes: Sequence[str],
-    site: SiteImages,
+    site: Unlabelled,
     settings: Settings,
     trainer: Trainer,
     current: Weights | None = None,
@@ -74,7 +74,7 @@ def propose(
 
 
 def assess(
-    source: Weights, candidate: Weights, classes: Sequence[str], site: SiteImages, seed: int
+    source: Weights, candidate: Weights, classes: Sequence[str], site: Unlabelled, seed: int
 ) -> Proposal:
     """For a candidate that was made elsewhere."""
     survey, consensus = _survey(source, None, site, seed)
@@ -82,7 +82,7 @@ def assess(
 
 
 def _survey(
-    source: Weights, summary: SourceSummary | None, site: SiteImages, seed: int
+    source: Weights, summary: SourceSummary | None, site: Unlabelled, seed: int
 ) -> tuple[Survey, Tensor]:
     survey = survey_site(site.source_features, site.logits(source), _class_directions(source), summary, seed)
     return survey, label_scenes(survey)

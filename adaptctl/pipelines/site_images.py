@@ -15,17 +15,35 @@ from adaptctl.pipelines.site_run import Site
 from adaptctl.settings.schema import LoopSettings
 from adaptctl.training.devices import Compute
 from adaptctl.training.features import trunk_features
-from adaptctl.training.inputs import FeatureInputs, Inputs, PixelInputs
+from adaptctl.training.image_sets import FileSet, KnownFeatures, inputs_for
+from adaptctl.training.inputs import Inputs
 
 
 @dataclass(frozen=True)
-class SiteImages:
+class Unlabelled:
+    images: KnownFeatures
+    """Through the source's trunk."""
+    compute: Compute
+
+    @property
+    def source_features(self) -> Tensor:
+        return self.images.values
+
+    def features(self, weights: Weights) -> Tensor:
+        return self.images.features(weights, self.compute, int8=False)
+
+    def inputs(self, weights: Weights, settings: LoopSettings) -> Inputs:
+        return inputs_for(self.images, weights, settings, self.compute, int8=False)
+
+    def logits(self, weights: Weights) -> Tensor:
+        with torch.no_grad():
+            return weights.classifier(takes_pixels=False)(self.features(weights))
+
+
+@dataclass(frozen=True)
+class SiteImages(Unlabelled):
     files: list[ImageFile]
     """Distinct, and known to be readable."""
-    compute: Compute
-    int8: bool
-    source_trunk: str
-    source_features: Tensor
 
     @classmethod
     def through(
@@ -35,22 +53,8 @@ class SiteImages:
         features = trunk_features(source, files, compute, int8=int8)
         warn_unreadable({path: error.cause for path, error in features.unreadable.items()})
         require_two(root, features.files)
-        return cls(features.files, compute, int8, source.trunk_digest, features.values)
-
-    def features(self, weights: Weights) -> Tensor:
-        if weights.trunk_digest == self.source_trunk:
-            return self.source_features
-        # Only the source's trunk was checked to survive int8.
-        return trunk_features(weights, self.files, self.compute, int8=False).of_every_file()
-
-    def inputs(self, weights: Weights, settings: LoopSettings) -> Inputs:
-        if settings.needs_pixels:
-            return PixelInputs([file.path for file in self.files], weights.preprocessing, settings.augment)
-        return FeatureInputs(self.features(weights))
-
-    def logits(self, weights: Weights) -> Tensor:
-        with torch.no_grad():
-            return weights.classifier(takes_pixels=False)(self.features(weights))
+        known = KnownFeatures(FileSet(features.files), source.trunk_digest, features.values)
+        return cls(known, compute, features.files)
 
 
 def sample_site(site: Path, most: int, seed: int, *, decode: bool) -> Site:

@@ -19,6 +19,7 @@ from adaptctl.training.loop import Trainer
 
 @dataclass(frozen=True)
 class SourceRun:
+    destination: Path
     folder: Path
     trainer: Trainer
     history: History
@@ -48,12 +49,14 @@ class SourceRun:
 
 @contextmanager
 def source_run(
-    output: Output, job: str, manifest: Manifest | BoxManifest, algorithm: str, seed: int, compute: Compute
+    output: Output, job: str, data: Manifest | BoxManifest | str, algorithm: str, seed: int, compute: Compute
 ) -> Iterator[SourceRun]:
+    """Generated images have no manifest, and `data` is then their fingerprint."""
     with output.staged(job) as work, tracked("train", output.path.name) as run:
-        fingerprint = manifest.fingerprint
+        fingerprint = data if isinstance(data, str) else data.fingerprint
         run.tags(data_fingerprint=fingerprint, method=algorithm, output=output.path.resolve())
         history = History(work.result / HISTORY_FILE, run)
-        manifest.write(work.result / SOURCE_DATA_FILE)
+        if not isinstance(data, str):
+            data.write(work.result / SOURCE_DATA_FILE)
         trainer = Trainer(compute, seed, work.checkpoints, history)
-        yield SourceRun(work.result, trainer, history, run, algorithm, fingerprint)
+        yield SourceRun(output.path, work.result, trainer, history, run, algorithm, fingerprint)

@@ -1,6 +1,6 @@
 """Train a source model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +9,7 @@ from adaptctl.models.layout import MODEL_ENTRIES
 from adaptctl.outputs import Output
 from adaptctl.pipelines.recording import check_seed
 from adaptctl.records import StrPath, as_paths
-from adaptctl.settings.profiles import Overrides, load_detector_settings, load_settings, stated_task
+from adaptctl.settings.profiles import Overrides, load_detector_settings, stated_task
 
 if TYPE_CHECKING:
     from adaptctl.pipelines.train_classifier import TrainResult
@@ -21,6 +21,7 @@ def train(
     out: StrPath,
     *,
     algorithm: str = "erm",
+    hparams: Mapping[str, object] | None = None,
     profile: StrPath | None = None,
     settings: Overrides | None = None,
     seed: int = 0,
@@ -34,11 +35,10 @@ def train(
     labelled = LabelledData(sources)
     # Each imports only what it needs: torchvision's detectors take seconds to load.
     if (stated_task(profile) or labelled.task) == "detection":
-        for_boxes = load_detector_settings(profile, settings)
+        for_boxes = load_detector_settings(profile, {**(hparams or {}), **(settings or {})})
         from adaptctl.pipelines.train_detector import train_detector
 
         return train_detector(labelled, output, algorithm, for_boxes, seed, device)
-    for_classes = load_settings(profile, settings)
     from adaptctl.pipelines.train_classifier import train_classifier
 
-    return train_classifier(labelled, output, algorithm, for_classes, seed, device)
+    return train_classifier(labelled, output, algorithm, profile, settings, hparams, seed, device)

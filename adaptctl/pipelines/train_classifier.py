@@ -1,30 +1,36 @@
 """Train a source classifier."""
 
+import logging
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from adaptctl.data.files import ImageFile
 from adaptctl.data.labelled import LabelledData
 from adaptctl.evaluation.calibration import fit_temperature
 from adaptctl.evaluation.metrics import score
 from adaptctl.evaluation.source_summary import SourceSummary
-from adaptctl.methods.generalization.erm import Labelled
-from adaptctl.methods.table import ALGORITHMS, look_up
+from adaptctl.methods.generalization.erm import Erm
+from adaptctl.methods.generalization.table import ALGORITHMS, hyperparameter_names
+from adaptctl.methods.generalization.validation import Validation
 from adaptctl.models.folder import write_variant
-from adaptctl.models.layout import (
-    SUMMARY_FILE,
-)
+from adaptctl.models.layout import SUMMARY_FILE
 from adaptctl.models.weights import Weights, initial_weights
 from adaptctl.outputs import Output
-from adaptctl.pipelines.class_inputs import check_classes, labelled_split
-from adaptctl.pipelines.source_run import source_run
-from adaptctl.records import digest_of
+from adaptctl.pipelines.class_inputs import LabelledSet, check_classes, labelled_split
+from adaptctl.pipelines.source_run import SourceRun, source_run
+from adaptctl.records import StrPath, digest_of
 from adaptctl.runtime.description import ModelDescription
+from adaptctl.settings.hyperparameters import BY_DOMAIN, Recipe
+from adaptctl.settings.profiles import Overrides
 from adaptctl.settings.schema import Settings
-from adaptctl.training.devices import Compute, choose_compute
-from adaptctl.training.features import training_inputs, trunk_features, without_lossy_int8
+from adaptctl.training.devices import choose_compute
+from adaptctl.training.features import without_lossy_int8
+from adaptctl.training.inputs import domain_epoch
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -41,67 +47,80 @@ class TrainResult:
 
 
 def train_classifier(
-    data: LabelledData, output: Output, algorithm: str, resolved: Settings, seed: int, device: str
+    data: LabelledData,
+    output: Output,
+    algorithm: str,
+    profile: StrPath | None,
+    overrides: Overrides | None,
+    hparams: Mapping[str, object] | None,
+    seed: int,
+    device: str,
 ) -> TrainResult:
-    fit = look_up(ALGORITHMS, "algorithm", algorithm)
+    kind = ALGORITHMS.find(algorithm)[1]
+    pooled = kind is Erm
+    recipe = Recipe.load(profile, overrides, hparams, hyperparameter_names(kind), {} if pooled else BY_DOMAIN)
+    resolved = recipe.shared()
     compute = choose_compute(device, resolved.train.precision)
     manifest = data.classes(resolved.data, seed)
     check_classes(manifest, output.inputs)
-    classes = manifest.classes
-    files, labels = labelled_split(manifest, classes, "train")
-    held_out_files, held_out_labels = labelled_split(manifest, classes, "held-out")
-    weights = initial_weights(resolved.model, len(classes), seed)
-    examples = [file.digest for file in files], labels.tolist()
+    if kind.compares_domains and len(manifest.roots) == 1:
+        log.warning("%s compares domains, and with one it is plain ERM. Give one DATA for each.", algorithm)
+    training, held_out = (labelled_split(manifest, manifest.classes, side) for side in ("train", "held-out"))
+    steps = resolved.train.steps_for(domain_epoch(len(training.labels), len(manifest.roots), resolved.train.batch_size))
+    resolved = resolved.replace(hparams=recipe.own(kind.search, steps))
+    weights = initial_weights(resolved.model, len(manifest.classes), seed)
+    examples = [file.digest for file in training.images.files], training.labels.tolist(), training.domains.tolist()
     job = digest_of(algorithm, resolved.model_dump(), seed, examples, weights.trunk_digest)
 
     with source_run(output, job, manifest, algorithm, seed, compute) as run:
-        resolved = without_lossy_int8(resolved, weights, files)
+        resolved = without_lossy_int8(resolved, weights, training.images.files)
         run.start(resolved)
-        classifier = weights.classifier(takes_pixels=resolved.train.needs_pixels)
-        fit(
+        loop, int8 = resolved.train, resolved.model.int8_features
+        classifier = weights.classifier(takes_pixels=loop.needs_pixels)
+        fitted, scored = (one.labelled(weights, loop, compute, int8=int8) for one in (training, held_out))
+        kind.fit(
             classifier,
-            Labelled(training_inputs(weights, files, resolved, compute), labels),
-            Labelled(training_inputs(weights, held_out_files, resolved, compute), held_out_labels),
-            resolved.train,
+            fitted._replace(domains=None) if pooled else fitted,
+            Validation([scored]),
+            loop,
             run.trainer,
+            kind.search.model_validate(resolved.hparams),
         )
-        weights = weights.updated(classifier)
+        return write_classifier(run, weights.updated(classifier), manifest.classes, training, held_out, resolved)
 
-        # In fp32, as the model will be deployed, and as `validate` will score it.
-        exact = trunk_features(weights, held_out_files, replace(compute, precision="fp32"), int8=False)
-        with torch.no_grad():
-            logits = weights.classifier(takes_pixels=False)(exact.of_every_file())
-        temperature = fit_temperature(logits, held_out_labels)
-        headline = {}
-        if held_out_files:
-            probabilities = (logits / temperature).softmax(dim=1).numpy()
-            headline = score(probabilities, held_out_labels.numpy(), classes).headline()
-            run.history(headline)
 
-        description = ModelDescription(
-            classes=classes,
-            preprocessing=weights.preprocessing,
-            architecture=weights.architecture,
-            variants={"source": write_variant(run.folder, "source", weights, temperature=temperature)},
-            deployed="source",
-            lineage=[run.stage()],
-        )
-        _summary(weights, files, labels, resolved, compute).write(run.folder / SUMMARY_FILE)
-        run.finish(description, resolved)
-    return TrainResult(
-        model=output.path,
+def write_classifier(
+    run: SourceRun, weights: Weights, classes: list[str], training: LabelledSet[Any], held_out: LabelledSet[Any], settings: Settings
+) -> TrainResult:
+    """Calibrate, score and store a trained classifier."""
+    compute = run.trainer.compute
+    # In fp32, as the model will be deployed, and as `validate` will score it.
+    exact = held_out.images.features(weights, replace(compute, precision="fp32"), int8=False)
+    with torch.no_grad():
+        logits = weights.classifier(takes_pixels=False)(exact)
+    temperature = fit_temperature(logits, held_out.labels)
+    headline = {}
+    if len(exact):
+        headline = score((logits / temperature).softmax(dim=1).numpy(), held_out.labels.numpy(), classes).headline()
+        run.history(headline)
+    description = ModelDescription(
         classes=classes,
-        images=len(files),
-        held_out=len(held_out_files),
+        preprocessing=weights.preprocessing,
+        architecture=weights.architecture,
+        variants={"source": write_variant(run.folder, "source", weights, temperature=temperature)},
+        deployed="source",
+        lineage=[run.stage()],
+    )
+    # In the precision that `adapt` will use, or the rounding itself would look like a shift.
+    features = training.images.features(weights, compute, int8=settings.model.int8_features)
+    SourceSummary.of(features, training.labels).write(run.folder / SUMMARY_FILE)
+    run.finish(description, settings)
+    return TrainResult(
+        model=run.destination,
+        classes=classes,
+        images=len(features),
+        held_out=len(exact),
         accuracy=headline.get("accuracy"),
         balanced_accuracy=headline.get("balanced_accuracy"),
         run_id=description.run_id,
     )
-
-
-def _summary(
-    weights: Weights, files: list[ImageFile], labels: torch.Tensor, settings: Settings, compute: Compute
-) -> SourceSummary:
-    """In the precision that `adapt` will use, or the rounding itself would look like a shift."""
-    features = trunk_features(weights, files, compute, int8=settings.model.int8_features)
-    return SourceSummary.of(features.of_every_file(), labels)

@@ -28,8 +28,7 @@ class Architecture(Record):
     removed_layer: str | None = None
     """In an imported network, the last linear layer, which became the hypothesis."""
     feature_width: PositiveInt
-    neck: Neck | Literal["affine"]
-    """`affine`, for imported networks, is `linear` on features of their own length."""
+    neck: Neck
     neck_width: PositiveInt
     dropout: Share
 

@@ -1,22 +1,33 @@
 """Tables that users open in spreadsheets and scripts."""
 
 import csv
+import io
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TextIO
 
 COLUMNS = ("path", "label", "score", "error")
 Row = Mapping[str, object]
 # Spreadsheets run a cell that starts with one of these as a formula. A plain number is harmless.
-FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?\Z)\s*[=+\-@]")
+FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?%?\Z)\s*[=+\-@]")
 
 
 def write_csv(file: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
     with file.open("w", newline="", encoding="utf-8", errors="backslashreplace") as stream:
-        writer = csv.writer(stream, lineterminator="\n")
-        writer.writerow(columns)
-        writer.writerows([_as_text(column, row[column]) for column in columns] for row in rows)
+        _write_csv(stream, columns, rows)
+
+
+def csv_text(columns: Sequence[str], rows: Iterable[Row]) -> str:
+    _write_csv(text := io.StringIO(), columns, rows)
+    return text.getvalue()
+
+
+def _write_csv(stream: TextIO, columns: Sequence[str], rows: Iterable[Row]) -> None:
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows([_as_text(column, row[column]) for column in columns] for row in rows)
 
 
 def _as_text(column: str, value: object) -> object:

@@ -18,9 +18,9 @@ from adaptctl.settings.schema import Settings
 Kind = TypeVar("Kind", Settings, DetectorSettings)
 Overrides = Mapping[str, object]
 MAX_YAML_BYTES = 100_000
-SOURCE_SECTIONS = ("data", "model", "train")
+SOURCE_SECTIONS = ("data", "model", "train", "protocol", "hparams")
 
-BARE_SECTIONS = ("model", "data", "tdd", "fada", "alignment")
+BARE_SECTIONS = ("model", "data", "tdd", "fada", "alignment", "protocol")
 """Where a bare key is looked for, after the command's own section."""
 
 log = logging.getLogger(__name__)
@@ -42,15 +42,20 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:
     return overrides
 
 
-def load_settings(profile: StrPath | None, overrides: Overrides | None, stage: str = "train") -> Settings:
-    """`stage` is the section that a bare key such as `epochs` means."""
-    return _override(_read_profile(profile or "default", Settings), overrides or {}, stage)
+def load_settings(
+    profile: StrPath | None,
+    overrides: Overrides | None,
+    stage: str = "train",
+    train_defaults: Overrides | None = None,
+) -> Settings:
+    """`stage` is the section that a bare key such as `epochs` means. The profile beats `train_defaults`."""
+    return override(_read_profile(profile or "default", Settings, train_defaults), overrides or {}, stage)
 
 
 def load_detector_settings(
     profile: StrPath | None, overrides: Overrides | None, stage: str = "train"
 ) -> DetectorSettings:
-    return _override(_read_profile(profile or "default", DetectorSettings), overrides or {}, stage)
+    return override(_read_profile(profile or "default", DetectorSettings), overrides or {}, stage)
 
 
 def adaptation_settings(
@@ -64,9 +69,9 @@ def adaptation_settings(
 
     A profile replaces only the sections that concern adaptation.
     """
-    fixed = {section: getattr(recipe, section) for section in fixed_sections}
+    fixed = {section: getattr(recipe, section) for section in fixed_sections if hasattr(recipe, section)}
     base = _read_profile(profile, type(recipe)).replace(**fixed) if profile else recipe
-    return _override(_override(base, method_values or {}, "adapt"), overrides or {}, "adapt", fixed)
+    return override(override(base, method_values or {}, "adapt"), overrides or {}, "adapt", fixed)
 
 
 def note_idle_settings(profile: StrPath | None, overrides: Overrides | None) -> None:
@@ -123,15 +128,17 @@ def _profile_tree(profile: StrPath) -> dict[str, Any]:
     return inherited | tree | {key: inherited[key] | tree[key] for key in both}
 
 
-def _read_profile(profile: StrPath, kind: type[Kind]) -> Kind:
+def _read_profile(profile: StrPath, kind: type[Kind], train_defaults: Overrides | None = None) -> Kind:
     tree = _profile_tree(profile)
+    if train_defaults and isinstance(stated := tree.get("train", {}), dict):
+        tree["train"] = {**train_defaults, **stated}
     task = "detection" if kind is DetectorSettings else "classification"
     if tree.pop("task", task) != task:
         raise InputError(f"The profile {profile} is not for {task}. Choose another.")
     return _checked(tree, f"the profile {profile}", kind)
 
 
-def _override(base: Kind, overrides: Overrides, stage: str, fixed: Collection[str] = ()) -> Kind:
+def override(base: Kind, overrides: Overrides, stage: str = "train", fixed: Collection[str] = ()) -> Kind:
     tree = base.model_dump()
     known = dict(flatten(tree))
     prefixes = ["", *(f"{name}." for name in (stage, *BARE_SECTIONS))]

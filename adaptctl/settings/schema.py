@@ -7,10 +7,11 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from adaptctl.records import Record
 from adaptctl.settings.methods import AadSettings, AlignmentSettings, FadaSettings, ShotSettings
+from adaptctl.settings.search import SearchSpace
 
 Trainable = Literal["head", "norm", "last-blocks", "all"]
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
-Neck = Literal["linear", "bottleneck"]
+Neck = Literal["linear", "affine", "bottleneck"]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Side = Annotated[int, Field(ge=8, le=2048)]
 
@@ -24,7 +25,7 @@ class DataSettings(Record):
 
 class ModelSettings(Record):
     backbone: str = "vit_small_patch14_dinov2.lvd142m"
-    """A timm name, `hf-hub:OWNER/NAME`, `local-dir:FOLDER`, or `lenet`."""
+    """A timm name, `hf-hub:OWNER/NAME`, `local-dir:FOLDER`, or one of `small_networks.py`."""
     weights: str = "pretrained"
     """`pretrained`, `random`, or a local safetensors or weights-only checkpoint file."""
     size: Side = 224
@@ -35,7 +36,8 @@ class ModelSettings(Record):
     """Resize the shorter side and crop, instead of squeezing the whole image into the square."""
     interpolation: Interpolation = "bicubic"
     neck: Neck = "linear"
-    """`linear`: unit-length features and a square map that starts as the identity. `bottleneck`: SHOT's."""
+    """`linear`: unit-length features and a square map that starts as the identity. `affine`: the same on
+    features of their own length. `bottleneck`: SHOT's."""
     bottleneck_width: PositiveInt = 256
     dropout: Share = 0.0
     int8_features: bool = True
@@ -50,6 +52,12 @@ class Augmentation(Record):
     flip: bool = False
     rotate: NonNegativeFloat = 0.0
     """The largest rotation, in degrees."""
+    least_area: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """Below 1, cut at least this share out of the whole image, at a random aspect, and resize that."""
+    jitter: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    """The largest change of brightness, contrast, saturation and hue."""
+    grey: Share = 0.0
+    """The chance of losing all colour."""
 
     @property
     def active(self) -> bool:
@@ -112,6 +120,11 @@ class TrainSettings(LoopSettings):
     min_steps: NonNegativeInt = 600
     batch_size: Annotated[int, Field(ge=2)] = 256
     lr: PositiveFloat = 0.05
+    neck_lr: PositiveFloat = 3e-4
+    """For a linear neck, which only the algorithms that align domains move."""
+    loss: Literal["cross-entropy", "squared"] = "cross-entropy"
+    frozen_statistics: bool = False
+    """Keep the trunk's BatchNorm statistics as they are, while its scales and shifts learn."""
     label_smoothing: Share = 0.0
     balance_classes: bool = True
     """Weigh each class equally in the loss, since the source's class mix says little about a site's."""
@@ -126,6 +139,15 @@ class AdaptSettings(LoopSettings):
     """A larger site is sampled at random."""
 
 
+class ProtocolSettings(Record):
+    """For `train --dataset` and `sweep`."""
+
+    holdout_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    checkpoint_freq: PositiveInt | None = None
+    """Steps between two evaluations. By default a tenth of the run."""
+    search: SearchSpace = "head"
+
+
 class Settings(Record):
     data: DataSettings = DataSettings()
     model: ModelSettings = ModelSettings()
@@ -135,3 +157,6 @@ class Settings(Record):
     aad: AadSettings = AadSettings()
     alignment: AlignmentSettings = AlignmentSettings()
     fada: FadaSettings = FadaSettings()
+    protocol: ProtocolSettings = ProtocolSettings()
+    hparams: dict[str, int | float] = Field(default_factory=dict)
+    """The training algorithm's own."""

@@ -68,6 +68,7 @@ class Run:
     def __init__(self) -> None:
         self._key = uuid.uuid4().hex
         self._warned = False
+        self._status = "FINISHED"
         self._worker = None
         if importlib.util.find_spec("mlflow"):
             environment = {name: value for name, value in os.environ.items() if name.startswith("MLFLOW_")}
@@ -92,6 +93,9 @@ class Run:
         """Whether artefacts stay on this machine."""
         return bool(self._send("wait", answered=True).get("is_local"))
 
+    def fail(self) -> None:
+        self._status = "FAILED"
+
     def params(self, params: Mapping[str, object]) -> None:
         self._send("record", params={key: str(value) for key, value in params.items()})
 
@@ -106,20 +110,22 @@ class Run:
 
 
 @contextmanager
-def tracked(stage: str, name: str, model_run_id: str | None = None) -> Iterator[Run]:
-    """`model_run_id` is the run that made the model which this stage takes."""
+def tracked(
+    stage: str, name: str, model_run_id: str | None = None, *, parent_id: str | None = None
+) -> Iterator[Run]:
+    """`model_run_id` is the run that made the model which this stage takes. The run nests under it, unless
+    it is a part of the run `parent_id`; the end of a part does not wait for the store.
+    """
     run = Run()
-    run._send("start", name=f"{stage} {name}", parent=model_run_id)
+    run._send("start", name=f"{stage} {name}", parent=parent_id or model_run_id)
     run.tags(stage=stage, model_run_id=model_run_id)
-    status = "FAILED"
     try:
         yield run
-        status = "FINISHED"
-    except KeyboardInterrupt:
-        status = "KILLED"
+    except BaseException as error:
+        run._status = "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED"
         raise
     finally:
-        run._send("end", answered=True, status=status)
+        run._send("end", answered=parent_id is None, status=run._status)
 
 
 def metric_name(number: int, name: str) -> str:

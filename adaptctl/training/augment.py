@@ -2,10 +2,13 @@
 
 import math
 
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
+from adaptctl.data.images import Pixels
 from adaptctl.settings.schema import Augmentation
 
 
@@ -23,9 +26,39 @@ def random_view(pixels: Tensor, size: int, settings: Augmentation, generator: to
     if settings.flip:
         flipped = torch.rand(count, generator=generator) < 0.5
         view[flipped] = view[flipped].flip(2)
+    if settings.jitter or settings.grey:
+        view = torch.stack([_recolour(image, settings, generator) for image in view])
     if settings.rotate:
         view = _rotate(view, (2 * torch.rand(count, generator=generator) - 1) * math.radians(settings.rotate))
     return view
+
+
+def random_crop(image: Image.Image, side: int, least_area: float, random: np.random.Generator) -> Pixels:
+    """A box with an aspect between 3:4 and 4:3, as far as the image allows, resized to a square."""
+    area, aspect = random.uniform(least_area, 1) * image.width * image.height, (4 / 3) ** random.uniform(-1, 1)
+    width, height = min(math.sqrt(area * aspect), image.width), min(math.sqrt(area / aspect), image.height)
+    left, top = random.uniform(0, image.width - width), random.uniform(0, image.height - height)
+    box = (left, top, min(left + width, image.width), min(top + height, image.height))
+    return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR, box))
+
+
+def _recolour(pixels: Tensor, settings: Augmentation, generator: torch.Generator) -> Tensor:
+    from torchvision.transforms.v2 import functional as colours  # slow to import
+
+    image = pixels.permute(2, 0, 1).contiguous()
+    changes = (
+        (colours.adjust_brightness, 1),
+        (colours.adjust_contrast, 1),
+        (colours.adjust_saturation, 1),
+        (colours.adjust_hue, 0),
+    )
+    amounts = (settings.jitter * (2 * torch.rand(len(changes), generator=generator) - 1)).tolist()
+    for index in torch.randperm(len(changes), generator=generator).tolist():
+        change, neutral = changes[index]
+        image = change(image, neutral + amounts[index])
+    if torch.rand((), generator=generator) < settings.grey:
+        image = colours.rgb_to_grayscale(image, 3)
+    return image.permute(1, 2, 0)
 
 
 def _rotate(pixels: Tensor, radians: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ from adaptctl.runtime.classifier import FEATURES
 from adaptctl.runtime.session import ImageSession
 from adaptctl.settings.schema import Settings
 from adaptctl.training.devices import Compute
-from adaptctl.training.inputs import FeatureInputs, Inputs, PixelInputs, evaluation_batch_size
+from adaptctl.training.inputs import evaluation_batch_size
 
 # Raise it with any change to decoding, resizing or quantising that alters features.
 PIPELINE_VERSION = 1
@@ -74,13 +74,6 @@ def trunk_features(weights: Weights, files: Sequence[ImageFile], compute: Comput
         torch.from_numpy(values),
         {file.path: errors[key] for key, file in zip(keys, files, strict=True) if key in errors},
     )
-
-
-def training_inputs(weights: Weights, files: list[ImageFile], settings: Settings, compute: Compute) -> Inputs:
-    if settings.train.needs_pixels:
-        return PixelInputs([file.path for file in files], weights.preprocessing, settings.train.augment)
-    features = trunk_features(weights, files, compute, int8=settings.model.int8_features)
-    return FeatureInputs(features.of_every_file())
 
 
 def without_lossy_int8(settings: Settings, weights: Weights, files: list[ImageFile]) -> Settings:

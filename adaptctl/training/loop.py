@@ -33,7 +33,7 @@ class Trainer:
     record: Callable[[Mapping[str, float], int], None]
     """Takes metrics and their step."""
     quiet: bool = False
-    """For the many short runs of a federation, which show no progress of their own."""
+    """For the many short runs of a federation or a sweep, which show no progress of their own."""
 
     def place(self, module: Module) -> Module:
         return module.to(self.compute.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -81,12 +81,12 @@ class Trainer:
                     break
                 share = rate_share(settings, step, steps)
                 set_learning_rates(state.optimizer, share)
+                objective.start_step(state.step, state.optimizer)
                 losses = self._step(state, objective, stream, settings, steps)
                 metrics = objective.end_step(step, steps)
-                if step % record_every == 0 or step == steps:
+                if metrics or step % record_every == 0 or step == steps:
                     metrics |= {f"loss/{name}": value for name, value in losses.items()}
                     metrics["lr"] = settings.lr * share
-                if metrics:
                     state.history.append((step, metrics))
                     self.record(metrics, step)
                 if interrupted() or time.monotonic() - saved_at >= settings.checkpoint_seconds:

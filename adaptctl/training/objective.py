@@ -22,6 +22,13 @@ class BaseObjective(nn.Module, Generic[Item]):
         """The learning rate of each parameter that does not have `settings.lr`."""
         raise NotImplementedError
 
+    def optimizer_options(self) -> dict[nn.Parameter, dict[str, object]]:
+        """For the parameters that need others than the settings', such as Adam's `betas`."""
+        return {}
+
+    def start_step(self, done: int, optimizer: torch.optim.Optimizer) -> None:
+        """Called before each step, with the number of those that are done."""
+
     def start_epoch(self, epoch: int) -> None:
         """Called before each pass over the batches."""
 

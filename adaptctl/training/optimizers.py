@@ -18,12 +18,13 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
 
 
 def make_optimizer(objective: BaseObjective[Any], settings: StepSettings) -> torch.optim.Optimizer:
-    rates = objective.rates(settings)
-    by_rate: dict[float, list[torch.nn.Parameter]] = {}
+    rates, options = objective.rates(settings), objective.optimizer_options()
+    alike: dict[tuple[tuple[str, object], ...], list[torch.nn.Parameter]] = {}
     for parameter in objective.parameters():
         if parameter.requires_grad:
-            by_rate.setdefault(rates.get(parameter, settings.lr), []).append(parameter)
-    groups = [{"params": parameters, "base_lr": rate} for rate, parameters in by_rate.items()]
+            key = (("base_lr", rates.get(parameter, settings.lr)), *options.get(parameter, {}).items())
+            alike.setdefault(key, []).append(parameter)
+    groups = [{"params": parameters, **dict(key)} for key, parameters in alike.items()]
     if settings.optimizer == "adam":
         return torch.optim.Adam(groups, weight_decay=settings.weight_decay, fused=True)
     nesterov = settings.optimizer == "sgd"

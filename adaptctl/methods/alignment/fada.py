@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from adaptctl.methods.alignment.adversary import Identifier, Space, fixed, small_network
-from adaptctl.methods.generalization.erm import NOTHING, Erm, Labelled
+from adaptctl.methods.generalization.erm import Erm
+from adaptctl.methods.generalization.validation import Labelled, Validation
 from adaptctl.methods.losses import inverted_label_loss, mutual_information, reverse_gradient
 from adaptctl.models.classifier import Classifier, LinearNeck
 from adaptctl.models.weights import Weights
@@ -69,16 +70,10 @@ class SourceRound(Erm):
         disentangler: Disentangler | None,
         adversary: tuple[Space, Identifier] | None,
     ) -> None:
-        super().__init__(classifier, training, NOTHING, settings.replace(keep="last"), compute)
+        settings = settings.replace(keep="last", neck_lr=neck_lr)
+        super().__init__(classifier, training, Validation([]), settings, compute)
         self.disentangler = disentangler
         self.adversary = nn.ModuleList(adversary or ()).requires_grad_(False)
-        self.neck_lr = neck_lr
-
-    def rates(self, settings: StepSettings) -> dict[nn.Parameter, float]:
-        """A linear neck must stay near the identity, and at the hypothesis's rate it would not."""
-        neck = self.classifier.neck
-        slow = dict.fromkeys(neck.parameters(), self.neck_lr) if isinstance(neck, LinearNeck) else {}
-        return super().rates(settings) | slow
 
     def losses(self, batch: Batch, progress: float) -> Tensors:
         features = self.classifier.trunk(batch.inputs).float()

@@ -1,0 +1,1 @@
+"""DomainBed's protocol, and regression gates."""

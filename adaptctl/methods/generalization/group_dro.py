@@ -1,0 +1,29 @@
+"""Group DRO (Sagawa et al. 2020): weight flows to the domains that do worst."""
+
+from typing import Annotated
+
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor
+
+from adaptctl.methods.generalization.erm import Erm
+from adaptctl.settings.search import Hyperparameters, LogUniform
+from adaptctl.training.inputs import Batch
+
+
+class GroupDroSearch(Hyperparameters):
+    groupdro_eta: Annotated[NonNegativeFloat, LogUniform(-3, -1)] = 0.01
+
+
+class GroupDro(Erm):
+    search = GroupDroSearch
+    compares_domains = True
+    log_weights: Tensor
+
+    def build(self) -> None:
+        self.register_buffer("log_weights", torch.zeros(self.domain_count))
+
+    def losses(self, batch: Batch, progress: float) -> dict[str, Tensor]:
+        risks = self.risks(self.classifier(batch.inputs), batch)
+        self.log_weights += self.hparams.groupdro_eta * risks.detach() / self.settings.accumulate
+        return self.fitting((self.log_weights.softmax(dim=0) * risks).sum())

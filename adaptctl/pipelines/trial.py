@@ -1,0 +1,211 @@
+"""One run of DomainBed's protocol, in memory. `train --dataset` and `sweep` add the files."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from adaptctl.benchmark.domains import Domains
+from adaptctl.benchmark.run_records import Evaluation
+from adaptctl.benchmark.selection import training_domain_score
+from adaptctl.benchmark.sweep_folder import Job
+from adaptctl.errors import InputError, name_some
+from adaptctl.evaluation.source_summary import SourceSummary
+from adaptctl.methods.generalization.table import ALGORITHMS
+from adaptctl.methods.generalization.validation import EVALUATIONS, Labelled, Validation
+from adaptctl.methods.source_free.task import Source
+from adaptctl.methods.table import METHODS, Method
+from adaptctl.models.weights import Weights, initial_weights
+from adaptctl.pipelines.class_inputs import LabelledSet
+from adaptctl.pipelines.proposal import propose
+from adaptctl.pipelines.site_images import Unlabelled
+from adaptctl.settings.hyperparameters import Recipe, as_hparams
+from adaptctl.settings.schema import LoopSettings, Settings
+from adaptctl.settings.search import seed_hash
+from adaptctl.training.devices import Compute
+from adaptctl.training.features import without_lossy_int8
+from adaptctl.training.image_sets import FileSet, ImageSet, KnownFeatures
+from adaptctl.training.loop import Trainer
+from adaptctl.training.objective import Objective
+
+Records = list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Ground:
+    """What every run on one data set starts from."""
+
+    data: Domains
+    weights: Weights
+    int8: bool
+
+    @classmethod
+    def prepare(cls, data: Domains, settings: Settings, compute: Compute) -> Self:
+        weights = initial_weights(settings.model, len(data.classes), seed=0)
+        int8 = isinstance(data.images, FileSet) and (
+            without_lossy_int8(settings, weights, data.images.files).model.int8_features
+        )
+        if not settings.train.needs_pixels:
+            features = data.images.features(weights, compute, int8=int8)
+            data = replace(data, images=KnownFeatures(data.images, weights.trunk_digest, features))
+        return cls(data, weights, int8)
+
+    def initial(self, job: Job) -> Weights:
+        model = job.settings.model
+        if model.weights == "random" and job.settings.train.needs_pixels:
+            return initial_weights(model, len(self.data.classes), job.seed)
+        return self.weights.with_new_head(model.dropout, job.seed)
+
+
+def plan_job(
+    dataset: str,
+    algorithm: str,
+    test_envs: list[int],
+    recipe: Recipe,
+    hparams_seed: int,
+    trial_seed: int,
+    seed: int | None = None,
+) -> Job:
+    name, kind = ALGORITHMS.find(algorithm)
+    settings = recipe.shared(hparams_seed, trial_seed)
+    if not (steps := settings.train.steps):
+        raise InputError("Every algorithm gets the same number of steps here. Give --steps.")
+    return Job(
+        dataset=dataset,
+        algorithm=name,
+        test_envs=test_envs,
+        hparams_seed=hparams_seed,
+        trial_seed=trial_seed,
+        seed=seed_hash(dataset, name, test_envs, hparams_seed, trial_seed) if seed is None else seed,
+        settings=settings.replace(
+            train=settings.train.replace(keep="best"),
+            hparams=recipe.own(kind.search, steps, hparams_seed, trial_seed),
+        ),
+    )
+
+
+class Trial:
+    def __init__(self, ground: Ground, job: Job) -> None:
+        self.ground, self.job, data = ground, job, ground.data
+        self.settings = job.settings.replace(model=job.settings.model.replace(int8_features=ground.int8))
+        every = range(len(data.names))
+        self.splits = [data.split(one, job.trial_seed, self.settings.protocol.holdout_fraction) for one in every]
+        self.trained_on = [domain for domain in every if domain not in job.test_envs]
+        if not self.trained_on:
+            raise InputError(f"Every domain of {data.name} is held out. Leave one to train on.")
+        self.inside, self.outside = (
+            torch.cat([self.splits[domain][side] for domain in self.trained_on]) for side in (0, 1)
+        )
+        if unseen := set(range(len(data.classes))) - set(data.labels[self.inside].tolist()):
+            raise InputError(
+                f"With {name_some(data.folder_names[one] for one in job.test_envs)} held out, no training image "
+                f"shows {name_some(data.classes[index] for index in sorted(unseen))}. Add some, or remove the class."
+            )
+
+    def part(self, indices: Tensor) -> LabelledSet[ImageSet]:
+        data = self.ground.data
+        return LabelledSet(data.images.part(indices), data.labels[indices], data.domains[indices])
+
+    def run(self, trainer: Trainer) -> tuple[Weights, Records]:
+        """The weights that training-domain validation selects, and a record of each evaluation."""
+        settings, records, started = self.settings, [], time.monotonic()
+
+        def record(metrics: Mapping[str, float], step: int) -> None:
+            trainer.record(metrics, step)
+            if "env0_in_acc" in metrics:
+                records.append(self._record(metrics, step, time.monotonic() - started))
+
+        weights, kind = self.ground.initial(self.job), ALGORITHMS.find(self.job.algorithm)[1]
+        classifier = weights.classifier(takes_pixels=settings.train.needs_pixels)
+        kind.fit(
+            classifier,
+            self.part(self.inside).labelled(weights, settings.train, trainer.compute, int8=self.ground.int8),
+            self._validation(weights, settings.train, trainer.compute),
+            settings.train,
+            replace(trainer, record=record),
+            kind.search.model_validate(settings.hparams),
+        )
+        weights = weights.updated(classifier)
+        if self.job.method:
+            scores = self._adapted_scores(weights, METHODS[self.job.method], trainer)
+            return weights, [self._record(scores, settings.train.steps or 0, time.monotonic() - started)]
+        return weights, records
+
+    def _validation(self, weights: Weights, loop: LoopSettings, compute: Compute) -> "_EveryDomain":
+        def scored(indices: Tensor) -> Labelled:
+            return self.part(indices).labelled(weights, loop, compute, int8=self.ground.int8)
+
+        # No rule reads a training domain's `in` accuracy, so from pixels a sample of it is enough.
+        inside = [
+            scored(own[: len(out)] if loop.needs_pixels and domain in self.trained_on else own)
+            for domain, (own, out) in enumerate(self.splits)
+        ]
+        outside = [scored(out) for _, out in self.splits]
+        return _EveryDomain(inside, outside, self.job.test_envs, self.settings.protocol.checkpoint_freq)
+
+    def _adapted_scores(self, source: Weights, method: Method, trainer: Trainer) -> dict[str, float]:
+        """The method's own result, unguarded. It sees the test domain's `in` images, and no label of them."""
+        data, compute, int8, settings = self.ground.data, trainer.compute, self.ground.int8, self.settings
+        site = data.images.part(torch.cat([self.splits[one][0] for one in self.job.test_envs])[: settings.adapt.max_images])
+        known = KnownFeatures(site, source.trunk_digest, site.features(source, compute, int8=int8))
+        training = self.part(self.inside)
+        features = training.images.features(source, compute, int8=int8)
+        given = None
+        if method.source in ("features", "images"):
+            given = Source(features, training.labels, training.labelled(source, settings.adapt, compute, int8=int8).inputs)
+        method.require(source.classifier(takes_pixels=settings.adapt.needs_pixels))
+        summary = SourceSummary.of(features, training.labels)
+        adapted = propose(
+            method, source, summary, data.classes, Unlabelled(known, compute), settings, trainer, given=given
+        ).candidate
+        validation = self._validation(adapted, settings.adapt, compute)
+        classifier = trainer.place(adapted.classifier(takes_pixels=settings.adapt.needs_pixels))
+        return validation.score(Objective(classifier, validation.held_out[0].inputs, compute))[1]
+
+    def _record(self, metrics: Mapping[str, float], step: int, seconds: float) -> dict[str, Any]:
+        job, train = self.job, self.settings.train
+        arguments = job.model_dump(include={"dataset", "test_envs", "hparams_seed", "trial_seed", "seed"})
+        arguments |= self.settings.protocol.model_dump(exclude={"search"})
+        arguments |= {"algorithm": job.title, "steps": train.steps, "environments": self.ground.data.names}
+        arguments["task"] = "domain_adaptation" if job.method else "domain_generalization"
+        return {
+            "args": arguments,
+            "hparams": as_hparams(self.settings),
+            "step": step - 1,  # DomainBed counts from 0
+            "epoch": (step - 1) * train.batch_size / min(len(inside) for inside, _ in self.splits),
+            "step_time": seconds / step,
+            "loss": sum(value for name, value in metrics.items() if name.startswith("loss/")),
+            **{name: value for name, value in metrics.items() if name.startswith("env")},
+        }
+
+
+def selected(records: Records) -> Evaluation:
+    test_envs = records[0]["args"]["test_envs"]
+    return max(map(Evaluation.of, records), key=lambda one: round(training_domain_score(one, test_envs), 12))
+
+
+class _EveryDomain(Validation):
+    """It records the test domain's accuracy, but only the training domains make the score."""
+
+    prefers_later = False
+
+    def __init__(
+        self, inside: Sequence[Labelled], outside: Sequence[Labelled], test_envs: list[int], every: int | None
+    ) -> None:
+        super().__init__([part for domain, part in enumerate(outside) if domain not in test_envs])
+        self._splits, self._test_envs, self._every = {"in": inside, "out": outside}, test_envs, every
+
+    def is_due(self, step: int, steps: int) -> bool:
+        return step == steps or (step - 1) % (self._every or max(1, steps // EVALUATIONS)) == 0
+
+    def score(self, objective: Objective) -> tuple[float, dict[str, float]]:
+        metrics = {
+            f"env{domain}_{cut}_acc": part.accuracy(objective)
+            for cut, parts in self._splits.items()
+            for domain, part in enumerate(parts)
+        }
+        score = training_domain_score(Evaluation.of({"step": 0, **metrics}), self._test_envs)
+        return score, metrics | {"held_out/accuracy": score}

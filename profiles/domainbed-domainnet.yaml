@@ -1,0 +1,4 @@
+base: domainbed
+protocol:
+  checkpoint_freq: 1000
+  search: large-photos
