@@ -37,5 +37,19 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
 def require_extra(module: str, extra: str) -> None:
     if importlib.util.find_spec(module) is None:
         raise InputError(
-            f"This needs the `{extra}` extra, which is not installed: pip install 'adaptctl[{extra}]'."
+            f"This needs the `{extra}` extra, which is not installed. In adaptctl's folder: "
+            f"pip install '.[{extra}]'"
         )
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """On a CPU, torch and onnxruntime have no exception of their own for it."""
+    signs = ("out of memory", "can't allocate memory", "bad_alloc", "failed to allocate memory")
+    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)
+
+
+def needs_full_install(error: ModuleNotFoundError) -> InputError:
+    return InputError(
+        f"This needs {error.name}, which is not installed. A slim install runs only `predict`, `doctor`, and "
+        "`validate` on an ONNX file. For the rest, run `pip install .` in adaptctl's folder."
+    )

@@ -1,20 +1,37 @@
 """The cores and the allocator of this process."""
 
 import ctypes
+import functools
 import os
 import platform
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+class Place(NamedTuple):
+    rank: int
+    size: int
+
+
+def process_place() -> Place:
+    """Among the processes that torchrun has started."""
+    if "LOCAL_RANK" not in os.environ:
+        return Place(0, 1)
+    return Place(int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))
+
+
+@functools.cache
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Within the affinity mask, a container's quota, and LOKY_MAX_CPU_COUNT."""
+    from loky import cpu_count
+
+    return int(cpu_count())
 
 
 def keep_freed_memory() -> None:

@@ -1,7 +1,9 @@
 """Results appear whole or not at all: work happens in `OUT.partial`, and a rename publishes it."""
 
 import os
+import re
 import shutil
+import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,10 +12,12 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 
 from adaptctl.errors import InputError, name_some
+from adaptctl.hardware import process_place
 from adaptctl.records import StoredRecord
 
 JOB_FILE = "adaptctl-job"
 LOCK_FILE = ".lock"
+HEAD_BYTES = 8192
 # What file managers leave in any folder that they show.
 DESKTOP_FILES = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
@@ -35,9 +39,12 @@ class Output:
     inputs: Sequence[Path] = ()
     folder_entries: Collection[str] | None = None
     """For a folder, every name that adaptctl may write in it, the one it always writes first."""
+    start: bytes = b""
+    """For a file, a pattern that the first bytes of one written by this command match."""
 
     def __post_init__(self) -> None:
         _check_apart(self.path, self.inputs, is_folder=self.folder_entries is not None)
+        restore_replaced(self.path)
         self._check_replaceable()
 
     def _check_replaceable(self) -> None:
@@ -56,14 +63,33 @@ class Output:
                     f"{self.path} holds {name_some(foreign)}, which this command did not write and --force "
                     "never replaces. Move that away, or choose another --out."
                 )
+        elif not self._is_own_file():
+            raise InputError(
+                f"{self.path} already exists. This command did not write it, so --force does not replace it. "
+                "Move it away, or choose another --out."
+            )
         if not self.force:
             raise InputError(f"{self.path} already exists. Choose another --out, or replace it with --force.")
+
+    def _is_own_file(self) -> bool:
+        if not self.path.is_file():  # a device, such as /dev/null
+            return False
+        with self.path.open("rb") as stream:
+            head = stream.read(HEAD_BYTES)
+        return not head or bool(re.match(self.start, head, re.DOTALL))
+
+    def write_text(self, text: str) -> None:
+        with self.staged() as work:
+            work.result.write_text(text, "utf-8", "backslashreplace")
 
     @contextmanager
     def staged(self, job: str = "") -> Iterator[Workspace]:
         """Lend a workspace, and publish its result. Checkpoints are handed back only to the same `job`."""
-        target = self.path.resolve()
-        partial = target.with_name(f"{target.name}.partial")
+        if process_place().rank:  # under torchrun, the first process alone leaves files
+            with tempfile.TemporaryDirectory() as scratch:
+                yield Workspace(Path(scratch), Path(scratch))
+            return
+        target, partial = self.path.resolve(), _partial_of(self.path)
         if partial.exists() and any(partial.iterdir()) and not (partial / JOB_FILE).exists():
             raise InputError(f"{partial} is in the way, and adaptctl did not write it. Move it away.")
         partial.mkdir(parents=True, exist_ok=True)
@@ -75,6 +101,8 @@ class Output:
             self._claim(partial, work, job)
             yield work
             self._check_replaceable()
+            for file in [work.result] if work.result.is_file() else work.result.iterdir():
+                _flush(file)
             if target.is_dir():
                 target.rename(partial / "replaced")
             work.result.replace(target)
@@ -82,7 +110,7 @@ class Output:
         finally:
             lock.release()
             if published or not _has_checkpoint(work):
-                shutil.rmtree(partial)
+                _remove(partial)
 
     def _claim(self, partial: Path, work: Workspace, job: str) -> None:
         if (partial / JOB_FILE).read_text() != job:
@@ -95,9 +123,22 @@ class Output:
             (partial / JOB_FILE).write_text(job)
         for stale in (work.result, partial / "replaced"):
             shutil.rmtree(stale, ignore_errors=True)
+            stale.unlink(missing_ok=True)
         work.checkpoints.mkdir(exist_ok=True)
         if self.folder_entries is not None:
             work.result.mkdir()
+
+
+def _partial_of(out: Path) -> Path:
+    target = out.resolve()
+    return target.with_name(f"{target.name}.partial")
+
+
+def restore_replaced(out: Path) -> None:
+    """Swapping two folders takes two renames. After a kill between them, put the old one back."""
+    partial = _partial_of(out)
+    if (partial / "replaced").is_dir() and (partial / JOB_FILE).exists() and not out.exists():
+        (partial / "replaced").rename(out.resolve())
 
 
 @contextmanager
@@ -105,7 +146,8 @@ def own_folder(folder: Path, mark: str, inputs: Sequence[Path]) -> Iterator[None
     """Hold a folder that its command keeps up to date. `mark` is the stored record that shows whose it is."""
     _check_apart(folder, inputs, is_folder=True)
     if folder.is_file() or (
-        not (folder / mark).exists() and {e.name for e in folder.glob("*") if e.suffix != ".draft"} - DESKTOP_FILES - {LOCK_FILE}
+        not (folder / mark).exists()
+        and {e.name for e in folder.glob("*") if e.suffix != ".draft"} - DESKTOP_FILES - {LOCK_FILE}
     ):
         raise InputError(f"{folder} exists, and this command did not make it. Choose another --out.")
     folder.mkdir(parents=True, exist_ok=True)
@@ -135,8 +177,27 @@ def _check_apart(out: Path, inputs: Sequence[Path], *, is_folder: bool) -> None:
             raise InputError(f"--out {out} overlaps the input {source}. Choose a place outside it.")
 
 
+def _remove(partial: Path) -> None:
+    """Its mark goes last, so that what a kill leaves is still known to be adaptctl's."""
+    for entry in sorted(
+        partial.iterdir(), key=lambda entry: (entry.name == JOB_FILE, entry.name != "checkpoints")
+    ):
+        if entry.is_dir():
+            shutil.rmtree(entry)
+        else:
+            entry.unlink()
+    partial.rmdir()
+
+
+def _flush(file: Path) -> None:
+    """Or a power cut could leave the new name on an empty file."""
+    if file.is_file():
+        with file.open("r+b") as written:
+            os.fsync(written.fileno())
+
+
 def _has_checkpoint(work: Workspace) -> bool:
-    return any(work.checkpoints.glob("*.safetensors"))
+    return any(file.suffix in (".safetensors", ".sqlite") for file in work.checkpoints.glob("*"))
 
 
 @contextmanager
@@ -145,8 +206,7 @@ def replacing(file: Path) -> Iterator[Path]:
     draft = file.with_name(f"{file.name}.{os.getpid()}.draft")
     try:
         yield draft
-        with draft.open("r+b") as written:
-            os.fsync(written.fileno())
+        _flush(draft)
         draft.replace(file)
     finally:
         draft.unlink(missing_ok=True)

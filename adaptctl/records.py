@@ -24,9 +24,9 @@ class Record(BaseModel):
     def replace(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
 
-    def to_json(self) -> str:
+    def to_json(self, indent: int | None = None) -> str:
         # Not model_dump_json, which rejects file names that are not valid Unicode.
-        return json.dumps(self.model_dump(), default=str)
+        return json.dumps(self.model_dump(), default=str, indent=indent)
 
 
 class StoredRecord(Record):
@@ -42,8 +42,8 @@ class StoredRecord(Record):
     def read(cls, file: Path) -> Self:
         return cls.from_json(file.read_bytes(), file)
 
-    def write(self, file: Path) -> None:
-        file.write_text(self.to_json(), encoding="utf-8")
+    def write(self, file: Path, indent: int | None = None) -> None:
+        file.write_text(self.to_json(indent), encoding="utf-8")
 
 
 ForClasses = TypeVar("ForClasses", bound=StoredRecord)
@@ -64,7 +64,7 @@ def read_by_task(
                 "Upgrade adaptctl."
             )
         return kind.model_validate(fields)
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         cause = first_problem(error) if isinstance(error, ValidationError) else repr(error)
         raise InputError(f"{origin} is damaged ({cause}). Copy it again, or make it anew.") from error
 

@@ -5,11 +5,11 @@ import os
 import threading
 import time
 import traceback
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, TypeVar
 
 from adaptctl.errors import AdaptctlError, InputError, require_extra
@@ -19,6 +19,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 RAY_RETRIES = 3
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "LOKY_MAX_CPU_COUNT": "1"}
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,12 @@ class Failure:
 
 
 def run_each(
-    work: Callable[[Shared, Job], Result], shared: Shared, jobs: Iterable[Job], workers: int, *, ray: bool = False
+    work: Callable[[Shared, Job], Result],
+    shared: Shared,
+    jobs: Iterable[Job],
+    workers: int,
+    *,
+    ray: bool = False,
 ) -> Iterator[tuple[Job, Result | Failure]]:
     """Each job with its result, as they finish. A job that fails, or kills its process, stops no other.
 
@@ -36,14 +42,16 @@ def run_each(
     if workers == 1 and not ray:
         yield from ((job, _attempt(work, shared, job)) for job in jobs)
         return
-    waiting = deque(jobs)
+    waiting = iter(jobs)
     running: dict[Future[Any], tuple[Job, int]] = {}
     with closing(_Cluster(work, shared) if ray else _Processes(work, shared, workers)) as pool:
         free = list(range(pool.places))
-        while waiting or running:
-            while waiting and free:
-                job, place = waiting.popleft(), free.pop()
+        while True:
+            for job in islice(waiting, len(free)):
+                place = free.pop()
                 running[pool.submit(job, place)] = job, place
+            if not running:
+                return
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 job, place = running.pop(future)
                 free.append(place)
@@ -93,7 +101,7 @@ class _Processes:
 
         if place not in self._latest or self._latest[place].exception():
             self._executors[place] = ProcessPoolExecutor(
-                1, initializer=_settle, initargs=self._arguments, env={"OMP_NUM_THREADS": "1"}
+                1, initializer=_settle, initargs=self._arguments, env=ONE_THREAD
             )
         self._latest[place] = self._executors[place].submit(_attempt_held, job)
         return self._latest[place]
@@ -111,12 +119,14 @@ class _Cluster:
         resources = ray.cluster_resources()
         gpus = int(resources.get("GPU", 0))
         self.places = 2 * max(1, gpus or int(resources.get("CPU", 1)))
-        settings = {name: value for name, value in os.environ.items() if name.startswith(("ADAPTCTL_", "MLFLOW_"))}
+        settings = {
+            name: value for name, value in os.environ.items() if name.startswith(("ADAPTCTL_", "MLFLOW_"))
+        }
         self._task = ray.remote(_attempt).options(
             num_cpus=1,
             num_gpus=min(1, gpus),
             max_retries=RAY_RETRIES,
-            runtime_env={"env_vars": settings | {"OMP_NUM_THREADS": "1"}},
+            runtime_env={"env_vars": settings | ONE_THREAD},
         )
         self._arguments = (work, ray.put(shared))
         self._running: dict[int, Any] = {}
@@ -137,7 +147,11 @@ def connect_to_ray() -> Any:
 
     if not ray.is_initialized():
         try:
-            ray.init(address=os.environ.get("RAY_ADDRESS", "auto"), log_to_driver=False, logging_level=logging.ERROR)
+            ray.init(
+                address=os.environ.get("RAY_ADDRESS", "auto"),
+                log_to_driver=False,
+                logging_level=logging.ERROR,
+            )
         except ConnectionError as error:
             raise InputError(
                 "No Ray cluster answers. Start one with `ray start --head`, or name yours in RAY_ADDRESS. "

@@ -31,7 +31,14 @@ def pacs(data: Path, work: Path, seeds: list[int]) -> None:
 
 def squared(data: Path, work: Path, seeds: list[int]) -> None:
     out = work / "sweep-pacs-squared"
-    adaptctl.sweep("PACS", out, algorithms=["ERM"], data_dir=data, trials=len(seeds), settings={"loss": "squared"})
+    adaptctl.sweep(
+        "PACS",
+        out,
+        algorithms=["ERM"],
+        data_dir=data,
+        trials=len(seeds),
+        settings={"loss": "squared", "l2": 0.03, "steps": 2000},
+    )
     show(out, "training-domain")
 
 
@@ -44,14 +51,22 @@ def adapted(data: Path, work: Path, seeds: list[int]) -> None:
 def colored(data: Path, work: Path, seeds: list[int]) -> None:
     out = work / "sweep-colored"
     adaptctl.sweep(
-        "ColoredMNIST", out, algorithms=SIX[:2], test_envs=[2], data_dir=data / "digits", draws=20, trials=len(seeds)
+        "ColoredMNIST",
+        out,
+        algorithms=SIX[:2],
+        test_envs=[2],
+        data_dir=data / "digits",
+        draws=20,
+        trials=len(seeds),
     )
     show(out, "training-domain", "oracle")
 
 
 def rotated(data: Path, work: Path, seeds: list[int]) -> None:
     out, started = work / "sweep-rotated", time.perf_counter()
-    adaptctl.sweep("RotatedMNIST", out, algorithms=["ERM"], data_dir=data / "digits", draws=1, trials=len(seeds))
+    adaptctl.sweep(
+        "RotatedMNIST", out, algorithms=["ERM"], data_dir=data / "digits", draws=1, trials=len(seeds)
+    )
     print(f"{time.perf_counter() - started:.0f} s")
     show(out, "training-domain")
 

@@ -76,33 +76,52 @@ def _from_drive(identifier: str, archive: str, unpacked: str) -> str:
 
 BUILT_IN = {
     "ColoredMNIST": DataSet(
-        "MNIST/raw", ("+90%", "+80%", "-90%"), generate=coloured_mnist, profile="colored-mnist", downloads=_MNIST
+        "MNIST/raw",
+        ("+90%", "+80%", "-90%"),
+        generate=coloured_mnist,
+        profile="colored-mnist",
+        downloads=_MNIST,
     ),
     "RotatedMNIST": DataSet(
-        "MNIST/raw", ("0", "15", "30", "45", "60", "75"), generate=rotated_mnist, profile="rotated-mnist", downloads=_MNIST
+        "MNIST/raw",
+        ("0", "15", "30", "45", "60", "75"),
+        generate=rotated_mnist,
+        profile="rotated-mnist",
+        downloads=_MNIST,
     ),
     "VLCS": DataSet(
-        "VLCS", "CLSV", images=10_729, instructions=_from_drive("1skwblH1_okBwxWxmRsp9_qi15hyPpxg8", "VLCS.tar.gz", "VLCS")
+        "VLCS",
+        "CLSV",
+        images=10_729,
+        instructions=_from_drive("1skwblH1_okBwxWxmRsp9_qi15hyPpxg8", "VLCS.tar.gz", "VLCS"),
     ),
     "PACS": DataSet(
-        "PACS", "ACPS", images=9_991, instructions=_from_drive("1JFr8f805nMUelQWWmfnJR3y4_SYoN5Pd", "PACS.zip", "kfold")
+        "PACS",
+        "ACPS",
+        images=9_991,
+        instructions=_from_drive("1JFr8f805nMUelQWWmfnJR3y4_SYoN5Pd", "PACS.zip", "kfold"),
     ),
     "OfficeHome": DataSet(
         "office_home",
         "ACPR",
         images=15_588,
-        instructions=_from_drive("1uY0pj7oFsjMxRwaD3Sxy0jgel0fsYXLC", "office_home.zip", "OfficeHomeDataset_10072016"),
+        instructions=_from_drive(
+            "1uY0pj7oFsjMxRwaD3Sxy0jgel0fsYXLC", "office_home.zip", "OfficeHomeDataset_10072016"
+        ),
     ),
     "TerraIncognita": DataSet(
         "terra_incognita",
         ("L100", "L38", "L43", "L46"),
         images=24_788,
-        instructions="It is four cameras and ten classes of https://lila.science/datasets/caltech-camera-traps. "
+        instructions="It is part of https://lila.science/datasets/caltech-camera-traps. "
         "Call download_terra_incognita(DATA_DIR) in DomainBed's domainbed/scripts/download.py, which sorts "
-        "them into location_100, location_38, location_43 and location_46.",
+        "it into location_100, location_38, location_43 and location_46.",
     ),
     "DomainNet": DataSet(
-        "domain_net", ("clip", "info", "paint", "quick", "real", "sketch"), images=586_575, downloads=_DOMAIN_NET
+        "domain_net",
+        ("clip", "info", "paint", "quick", "real", "sketch"),
+        images=586_575,
+        downloads=_DOMAIN_NET,
     ),
     "DomainNet126": DataSet(
         "domain_net",
@@ -126,7 +145,9 @@ class Located:
         wanted = [self.folder / name for name in self.kind.subfolders] or [self.folder]
         if missing := next((path for path in wanted if not path.is_dir()), None):
             fix = f"Run `adaptctl download {self.name}`." if self.kind.downloads else self.kind.instructions
-            raise InputError(f"{self.name} needs the folder {missing}. {fix} If you have it, give --data-dir.")
+            raise InputError(
+                f"{self.name} needs the folder {missing}. {fix} If you have it, give --data-dir."
+            )
 
 
 def locate(dataset: StrPath, data_dir: StrPath | None) -> Located:

@@ -78,7 +78,9 @@ def load_domains(located: Located) -> tuple[Domains, Manifest | None]:
         made = kind.generate(located.folder)
         pixels, labels, domains = map(torch.from_numpy, made[:3])
         fingerprint = digest_of([hashlib.sha256(part.data).hexdigest() for part in made[:3]])
-        return Domains(located.name, names, folders, made.classes, ArraySet(pixels), labels, domains, fingerprint), None
+        return Domains(
+            located.name, names, folders, made.classes, ArraySet(pixels), labels, domains, fingerprint
+        ), None
     manifest = LabelledData([located.folder / name for name in folders]).classes(
         DataSettings(held_out=0, nested_classes=True), seed=0, only=kind.classes
     )

@@ -26,7 +26,9 @@ class Generated(NamedTuple):
 
 
 def coloured_mnist(folder: Path) -> Generated:
-    """The digit is red or green. Its colour tells the label better than its shape, but not in the last domain."""
+    """The digit is red or green. Its colour tells the label better than its shape, but not in the
+    last domain.
+    """
     random = np.random.RandomState(0)
     images, digits, domains = _dealt(folder, len(COLOUR_NOISE), random)
     labels = (digits < 5) ^ (random.rand(len(digits)) < LABEL_NOISE)
@@ -66,5 +68,6 @@ def _read_idx(file: Path) -> Pixels:
         return np.frombuffer(raw, np.uint8, offset=4 + shape.nbytes).reshape(shape)
     except (OSError, EOFError, ValueError, IndexError, zlib.error) as error:
         raise InputError(
-            f"{file} is missing or damaged. Remove what is left of it, and run `adaptctl download RotatedMNIST`."
+            f"{file} is missing or damaged. Remove what is left of it, "
+            "and run `adaptctl download RotatedMNIST`."
         ) from error

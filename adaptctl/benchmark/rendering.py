@@ -8,6 +8,7 @@ from adaptctl.runtime.rows import csv_text
 from adaptctl.text_tables import latex_table, latex_text, markdown_table, markdown_text, plain_table
 
 CSV_COLUMNS = ("rule", "dataset", "algorithm", "domain", "mean", "standard_error", "trials")
+START = rb"rule,dataset,algorithm,|.{0,120}Dataset: [^\n]*, model selection method: "
 
 
 def _percent(share: float | None) -> str:
@@ -48,7 +49,15 @@ def _as_latex(tables: Sequence[Table], notes: Sequence[str]) -> Iterator[str]:
 
 def _as_csv(tables: Sequence[Table], notes: Sequence[str]) -> Iterator[str]:
     rows = (
-        (table.rule, table.dataset, algorithm, column, _percent(cell.mean), _percent(cell.standard_error), cell.trials)
+        (
+            table.rule,
+            table.dataset,
+            algorithm,
+            column,
+            _percent(cell.mean),
+            _percent(cell.standard_error),
+            cell.trials,
+        )
         for table in tables
         for algorithm, cells in table.rows.items()
         for column, cell in zip(table.columns, cells, strict=True)

@@ -40,7 +40,9 @@ class Evaluation:
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> "Evaluation":
         count = sum(key.startswith("env") and key.endswith("_out_acc") for key in record)
-        inside, outside = ([float(record[f"env{i}_{cut}_acc"]) for i in range(count)] for cut in ("in", "out"))
+        inside, outside = (
+            [float(record[f"env{i}_{cut}_acc"]) for i in range(count)] for cut in ("in", "out")
+        )
         if count < 2 or not all(map(math.isfinite, inside + outside)):
             raise ValueError("it needs a finite accuracy for each of two or more domains")
         return cls(int(record["step"]), inside, outside)
@@ -61,7 +63,11 @@ def write_run(folder: Path, records: Sequence[Mapping[str, Any]]) -> None:
     rows = [{**record["args"], **record, **record["hparams"]} for record in records]
     about = ["dataset", "algorithm", "test_envs", "trial_seed", "hparams_seed", "step", "loss"]
     first = records[0] if records else {"hparams": {}}
-    write_csv(folder / RESULTS_FILE, [*about, *(key for key in first if key.endswith("_acc")), *first["hparams"]], rows)
+    write_csv(
+        folder / RESULTS_FILE,
+        [*about, *(key for key in first if key.endswith("_acc")), *first["hparams"]],
+        rows,
+    )
     (folder / DONE_FILE).write_text("done")
 
 
@@ -86,7 +92,9 @@ def read_run(folder: Path) -> RunRecords | None:
             if number == len(lines) and not done:  # the run was killed while it wrote this
                 break
             cause = first_problem(error) if isinstance(error, ValidationError) else repr(error)
-            raise InputError(f"Line {number} of {file} is no DomainBed record ({cause}). Move that run away.") from error
+            raise InputError(
+                f"Line {number} of {file} is no DomainBed record ({cause}). Move that run away."
+            ) from error
         by_step[evaluation.step] = evaluation  # DomainBed appends a rerun to the same file
     if arguments is None or not by_step:
         return None

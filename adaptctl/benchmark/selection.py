@@ -22,7 +22,9 @@ class Rule(NamedTuple):
     """What a run with one test domain puts forward. The others hold that domain out with a second."""
 
     def choose(self, runs: Sequence[RunRecords]) -> Choice | None:
-        """Among the runs of one data set, algorithm and trial that hold out one domain, alone or in a pair."""
+        """Among the runs of one data set, algorithm and trial that hold out one domain, alone or
+        in a pair.
+        """
         pairs: dict[int, list[RunRecords]] = defaultdict(list)
         for run in runs:
             if len(run.arguments.test_envs) == 2:

@@ -11,7 +11,24 @@ from adaptctl.benchmark.run_records import RunRecords
 from adaptctl.benchmark.selection import RULES
 from adaptctl.errors import InputError, name_some
 
-ALGORITHM_ORDER = "ERM Fish IRM GroupDRO Mixup MLDG CORAL MMD DANN CDANN MTL SagNet ARM VREx RSC SD".split()
+ALGORITHM_ORDER = [
+    "ERM",
+    "Fish",
+    "IRM",
+    "GroupDRO",
+    "Mixup",
+    "MLDG",
+    "CORAL",
+    "MMD",
+    "DANN",
+    "CDANN",
+    "MTL",
+    "SagNet",
+    "ARM",
+    "VREx",
+    "RSC",
+    "SD",
+]
 AVERAGES, AVERAGE = "Averages", "Avg"
 ENOUGH_TRIALS = 3
 
@@ -84,7 +101,9 @@ def caveats(runs: Sequence[RunRecords], tables: Sequence[Table]) -> list[str]:
             counts = (f"{algorithm} {len(own)}" for algorithm, own in sorted(seeds.items()))
             found.append(f"{dataset} has unequal numbers of draws: {name_some(counts, 12)}.")
     if unfinished := [run.folder.name for run in runs if not run.finished]:
-        found.append(f"{len(unfinished)} unfinished runs count as far as they got: {name_some(unfinished, 3)}.")
+        found.append(
+            f"{len(unfinished)} unfinished runs count as far as they got: {name_some(unfinished, 3)}."
+        )
     few = {
         f"{algorithm} on {table.dataset}": None
         for table in tables
@@ -94,8 +113,12 @@ def caveats(runs: Sequence[RunRecords], tables: Sequence[Table]) -> list[str]:
     }
     if few:
         found.append(f"Fewer than three trials, so the standard error says little: {name_some(few)}.")
-    if any(table.rule == "leave-one-out" for table in tables) and all(len(run.arguments.test_envs) == 1 for run in runs):
-        found.append("Leave-one-domain-out selection needs runs that hold out two domains. Sweep with --pairs.")
+    if any(table.rule == "leave-one-out" for table in tables) and all(
+        len(run.arguments.test_envs) == 1 for run in runs
+    ):
+        found.append(
+            "Leave-one-domain-out selection needs runs that hold out two domains. Sweep with --pairs."
+        )
     return found
 
 
@@ -114,9 +137,16 @@ def _domain_names(runs: Sequence[RunRecords]) -> list[str]:
 
 def _cell(accuracies: Sequence[float]) -> Cell:
     count = len(accuracies)
-    return Cell(fmean(accuracies), pstdev(accuracies) / math.sqrt(count), count) if count else Cell(None, None, 0)
+    return (
+        Cell(fmean(accuracies), pstdev(accuracies) / math.sqrt(count), count)
+        if count
+        else Cell(None, None, 0)
+    )
 
 
 def _with_average(cells: list[Cell]) -> list[Cell]:
     means = [cell.mean for cell in cells if cell.mean is not None]
-    return [*cells, Cell(fmean(means) if len(means) == len(cells) else None, None, min(c.trials for c in cells))]
+    return [
+        *cells,
+        Cell(fmean(means) if len(means) == len(cells) else None, None, min(c.trials for c in cells)),
+    ]

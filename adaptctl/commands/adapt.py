@@ -11,30 +11,15 @@ def adapt(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="The source model's folder.")],
     site: Annotated[Path, typer.Argument(metavar="SITE", help="A folder of images, at any depth.")],
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model folder to write.")],
-    method: Annotated[
-        str | None,
-        typer.Option(
-            help="For a classifier: auto (the default), shot, shot-im, shot-partial, shot-open, shot-multi, "
-            "adabn, tent, aad; with --features, adda; with --source, also dann, mmd, coral, drcn. "
-            "For a detector: tdd (the default with --source), mean-teacher."
-        ),
-    ] = None,
-    source: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="DATA", help="The labelled source data, where it is at hand. Repeatable."),
-    ] = None,
-    features: Annotated[
-        Path | None, typer.Option(metavar="PACK", help="The source's features, from `adaptctl features`.")
-    ] = None,
+    method: shared.Method = None,
+    source: shared.Source = None,
+    features: shared.Features = None,
     no_guard: shared.NoGuard = False,
     current: Annotated[
         Path | None,
         typer.Option(metavar="MODEL", help="The site's present model, which the candidate must beat."),
     ] = None,
-    also: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="MODEL", help="Another source model, for shot-multi. Repeatable."),
-    ] = None,
+    also: shared.Also = None,
     upload_thumbnails: shared.UploadThumbnails = False,
     site_name: shared.SiteName = None,
     profile: shared.Profile = None,

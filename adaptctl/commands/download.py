@@ -16,4 +16,6 @@ def download(
     Example: adaptctl download RotatedMNIST --data-dir data
     """
     result = adaptctl.download(dataset, data_dir=data_dir)
-    shared.show(result, as_json, [f"{result.dataset} is in {result.folder}; fetched {len(result.fetched)} files."])
+    shared.show(
+        result, as_json, [f"{result.dataset} is in {result.folder}; fetched {len(result.fetched)} files."]
+    )

@@ -5,13 +5,13 @@ import typer
 
 import adaptctl
 from adaptctl.commands import shared
-from adaptctl.text_tables import plain_table
 from adaptctl.errors import name_some
+from adaptctl.text_tables import plain_table
 
 
 def prepare(
     data: Annotated[
-        Path, typer.Argument(metavar="DATA", help="Class folders, or a folder or file of boxes.")
+        Path, typer.Argument(metavar="DATA", help="Class folders, a CSV, or a folder or file of boxes.")
     ],
     out: Annotated[Path, typer.Option(metavar="DATASET", help="The folder to write.")],
     profile: shared.Profile = None,
@@ -39,6 +39,9 @@ def prepare(
         *plain_table(("class", "boxes" if result.boxes else "images"), result.per_class.items()),
         f"\n{result.images} images in {len(result.classes)} classes; {result.held_out} held out.",
         *(of_boxes if result.boxes else ()),
+        f"{result.groups} stated groups and {result.bursts} bursts, which a drawn split keeps whole."
+        if result.groups or result.bursts
+        else "No camera, sequence or burst is known, so a drawn split is by image.",
         f"{result.duplicates} exact duplicates, kept on one side of the split.",
         f"{len(result.unreadable)} unreadable files, left out.",
         f"Wrote {result.dataset}, fingerprint {result.fingerprint[:12]}.",

@@ -9,14 +9,20 @@ from adaptctl.commands import shared
 
 
 def results(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A sweep, adaptctl's or DomainBed's, or one run.")],
+    directory: Annotated[
+        Path, typer.Argument(metavar="DIR", help="A sweep, adaptctl's or DomainBed's, or one run.")
+    ],
     rule: Annotated[
         str | None,
-        typer.Option("--rule", "--selection", help="training-domain, leave-one-out or oracle. [default: all three]"),
+        typer.Option(
+            "--rule", "--selection", help="training-domain, leave-one-out or oracle. [default: all three]"
+        ),
     ] = None,
     form: Annotated[str, typer.Option("--format", help="text, csv, markdown or latex.")] = "text",
     latex: Annotated[bool, typer.Option("--latex", help="The same as --format latex.")] = False,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a .txt, .csv, .md or .tex file.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write a .txt, .csv, .md or .tex file.")
+    ] = None,
     profile: shared.IdleProfile = None,
     assignments: shared.IdleAssignments = None,
     seed: shared.IdleSeed = 0,

@@ -34,10 +34,36 @@ UploadThumbnails = Annotated[
     bool, typer.Option("--upload-thumbnails", help="Send the report's images to a remote MLflow server too.")
 ]
 SiteName = Annotated[str | None, typer.Option(help="[default: the folder's name]")]
-DataDir = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Where benchmark sets are. [default: $ADAPTCTL_DATA, or data]")
+Method = Annotated[
+    str | None,
+    typer.Option(
+        help="For a classifier: auto (the default), shot, shot-im, shot-partial, shot-open, shot-multi, "
+        "adabn, tent, aad; with --features, adda; with --source, also dann, mmd, coral, drcn. "
+        "For a detector: tdd (the default with --source), mean-teacher."
+    ),
 ]
-Hparams = Annotated[str | None, typer.Option(metavar="JSON", help="Fixed hyperparameters, by DomainBed's names.")]
+Source = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="DATA", help="The labelled source data, where it is at hand. Repeatable."),
+]
+Features = Annotated[
+    Path | None, typer.Option(metavar="PACK", help="The source's features, from `adaptctl features`.")
+]
+Also = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="MODEL", help="Another source model, for shot-multi. Repeatable."),
+]
+Int8 = Annotated[
+    bool, typer.Option("--int8", help="For CPUs: faster and smaller, if it agrees with the full model.")
+]
+Fp16 = Annotated[bool, typer.Option("--fp16", help="The same for GPUs.")]
+DataDir = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Where benchmark sets are. [default: $ADAPTCTL_DATA, or data]"),
+]
+Hparams = Annotated[
+    str | None, typer.Option(metavar="JSON", help="Fixed hyperparameters, by DomainBed's names.")
+]
 Steps = Annotated[int | None, typer.Option(help="The same as --set steps.")]
 BatchSize = Annotated[int | None, typer.Option(help="The same as --set batch_size.")]
 CheckpointFreq = Annotated[int | None, typer.Option(help="Steps between two evaluations of every domain.")]
@@ -58,7 +84,9 @@ def overrides(assignments: list[str] | None, **flags: object) -> dict[str, objec
     """`flags` are options that stand for a setting."""
     from adaptctl.settings.profiles import parse_overrides
 
-    return {name: value for name, value in flags.items() if value is not None} | parse_overrides(assignments or ())
+    return {name: value for name, value in flags.items() if value is not None} | parse_overrides(
+        assignments or ()
+    )
 
 
 def hparams(text: str | None) -> dict[str, object]:
@@ -103,4 +131,6 @@ def percent(share: float | None) -> str:
 
 def require_none_failed(failed: Mapping[str, str], what: str) -> None:
     if failed:
-        raise CheckFailed(f"{len(failed)} {what} failed: {name_some(failed, 3)}. The same command tries them again.")
+        raise CheckFailed(
+            f"{len(failed)} {what} failed: {name_some(failed, 3)}. The same command tries them again."
+        )

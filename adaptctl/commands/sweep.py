@@ -11,12 +11,19 @@ from adaptctl.commands.lists import split_commas
 def sweep(
     datasets: Annotated[
         list[str],
-        typer.Option("--dataset", "--datasets", metavar="NAME|DIR", help="A benchmark, or a domain/class/image tree."),
+        typer.Option(
+            "--dataset", "--datasets", metavar="NAME|DIR", help="A benchmark, or a domain/class/image tree."
+        ),
     ],
     out: Annotated[Path, typer.Option("--out", "--output-dir", metavar="DIR", help="The sweep's folder.")],
     algorithms: Annotated[
         list[str] | None,
-        typer.Option("--algorithm", "--algorithms", metavar="NAME", help="Such as ERM,IRM,CORAL+shot. [default: all ten]"),
+        typer.Option(
+            "--algorithm",
+            "--algorithms",
+            metavar="NAME",
+            help="Such as ERM,IRM,CORAL+shot. [default: all ten]",
+        ),
     ] = None,
     methods: Annotated[
         list[str] | None,
@@ -26,11 +33,15 @@ def sweep(
         list[str] | None,
         typer.Option("--test-env", "--test-envs", metavar="DOMAIN", help="[default: each in turn]"),
     ] = None,
-    draws: Annotated[int, typer.Option("--n-hparams", "--draws", min=1, help="The first is the defaults.")] = 5,
+    draws: Annotated[
+        int, typer.Option("--n-hparams", "--draws", min=1, help="The first is the defaults.")
+    ] = 5,
     trials: Annotated[int, typer.Option("--n-trials", "--trials", min=1, help="Each has its own split.")] = 3,
     pairs: Annotated[
         bool,
-        typer.Option("--pairs/--single-test-envs", help="Also hold out pairs, as leave-one-domain-out selection needs."),
+        typer.Option(
+            "--pairs/--single-test-envs", help="Also hold out pairs, as leave-one-domain-out selection needs."
+        ),
     ] = False,
     data_dir: shared.DataDir = None,
     hparams: shared.Hparams = None,
@@ -38,7 +49,9 @@ def sweep(
     batch_size: shared.BatchSize = None,
     checkpoint_freq: shared.CheckpointFreq = None,
     holdout_fraction: shared.HoldoutFraction = None,
-    skip_model_save: Annotated[bool, typer.Option("--skip-model-save", help="Keep no job's weights.")] = False,
+    skip_model_save: Annotated[
+        bool, typer.Option("--skip-model-save", help="Keep no job's weights.")
+    ] = False,
     workers: shared.Workers = None,
     ray: shared.OnRay = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the sweep's size.")] = False,
@@ -53,7 +66,11 @@ def sweep(
     Example: adaptctl sweep --dataset PACS --algorithms ERM CORAL SWAD --out pacs
     """
     settings = shared.overrides(
-        assignments, steps=steps, batch_size=batch_size, checkpoint_freq=checkpoint_freq, holdout_fraction=holdout_fraction
+        assignments,
+        steps=steps,
+        batch_size=batch_size,
+        checkpoint_freq=checkpoint_freq,
+        holdout_fraction=holdout_fraction,
     )
     result = adaptctl.sweep(
         datasets,

@@ -11,12 +11,17 @@ from adaptctl.commands.lists import split_commas
 def train(
     data: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="DATA...", help="Class folders, a CSV, boxes or a data set, one for each domain."),
+        typer.Argument(
+            metavar="DATA...", help="Class folders, a CSV, boxes or a data set, one for each domain."
+        ),
     ] = None,
     out: Annotated[
         Path | None,
         typer.Option(
-            "--out", "--output-dir", metavar="MODEL", help="The model folder to write. [with --dataset: train_output]"
+            "--out",
+            "--output-dir",
+            metavar="MODEL",
+            help="The model folder to write. [with --dataset: train_output]",
         ),
     ] = None,
     algorithm: Annotated[
@@ -24,11 +29,18 @@ def train(
     ] = "erm",
     dataset: Annotated[
         str | None,
-        typer.Option(metavar="NAME|DIR", help="In place of DATA: one trial of DomainBed's protocol on this set."),
+        typer.Option(
+            metavar="NAME|DIR", help="In place of DATA: one trial of DomainBed's protocol on this set."
+        ),
     ] = None,
     test_envs: Annotated[
         list[str] | None,
-        typer.Option("--test-env", "--test-envs", metavar="DOMAIN", help="Held out, by number or name. [default: the last]"),
+        typer.Option(
+            "--test-env",
+            "--test-envs",
+            metavar="DOMAIN",
+            help="Held out, by number or name. [default: the last]",
+        ),
     ] = None,
     data_dir: shared.DataDir = None,
     trial_seed: Annotated[int, typer.Option(help="Decides each domain's split.")] = 0,
@@ -52,7 +64,11 @@ def train(
     Example: adaptctl train --dataset PACS --algorithm ERM --test_env 2 --batch_size 32
     """
     settings = shared.overrides(
-        assignments, steps=steps, batch_size=batch_size, checkpoint_freq=checkpoint_freq, holdout_fraction=holdout_fraction
+        assignments,
+        steps=steps,
+        batch_size=batch_size,
+        checkpoint_freq=checkpoint_freq,
+        holdout_fraction=holdout_fraction,
     )
     options: dict[str, Any] = {
         "algorithm": algorithm,
@@ -79,7 +95,9 @@ def train(
     elif out is None:
         raise adaptctl.InputError("Give --out, the model folder to write.")
     elif test_envs or data_dir or trial_seed or hparams_seed or checkpoint_freq or holdout_fraction:
-        raise adaptctl.InputError("Test domains, trials and draws belong to --dataset. Give that in place of DATA.")
+        raise adaptctl.InputError(
+            "Test domains, trials and draws belong to --dataset. Give that in place of DATA."
+        )
     else:
         result = adaptctl.train(data, out, **options)
     shared.show(result, as_json, trained_lines(result))
@@ -87,14 +105,17 @@ def train(
 
 def trained_lines(result: Any) -> list[str]:
     facts = vars(result)
-    scores = [f"{title} {shared.percent(facts[key])}" for key, title in shared.SCORE_TITLES.items() if key in facts]
+    scores = [
+        f"{title} {shared.percent(facts[key])}" for key, title in shared.SCORE_TITLES.items() if key in facts
+    ]
     lines = [
         f"Trained on {result.images} images of {len(result.classes)} classes.",
         f"On {result.held_out} held-out images: {', '.join(scores)}.",
     ]
     if "test_accuracy" in facts:
         lines.append(
-            f"The training domains select step {result.step}. It scores {shared.percent(result.test_accuracy)} "
+            f"The training domains select step {result.step}. "
+            f"It scores {shared.percent(result.test_accuracy)} "
             f"on the unseen {' and '.join(result.test_domains)}."
         )
     return [*lines, f"Wrote {result.model}"]

@@ -1,11 +1,13 @@
 """A size-capped store on disk for what is costly to compute. Runs may share it; deleting it is safe."""
 
 import os
+import shutil
 import sqlite3
 import time
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -25,9 +27,29 @@ FROM pragma_page_count, pragma_freelist_count, pragma_page_size
 DROP_OLDEST = "DELETE FROM entries WHERE rowid IN (SELECT rowid FROM entries ORDER BY used LIMIT 16)"
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("ADAPTCTL_CACHE") or user_cache_path("adaptctl"))
+
+
+@dataclass(frozen=True)
+class Usage:
+    file: Path
+    entries: int
+    bytes: int
+    capacity: int
+
+
+def cache(*, clear: bool = False) -> Usage:
+    """The feature cache's size, after emptying it if asked to."""
+    if clear:
+        Cache().file.unlink(missing_ok=True)
+        shutil.rmtree(cache_folder() / "tensorrt", ignore_errors=True)
+    return Cache().usage()
+
+
 class Cache:
     def __init__(self) -> None:
-        self.file = Path(os.environ.get("ADAPTCTL_CACHE") or user_cache_path("adaptctl")) / "cache.sqlite"
+        self.file = cache_folder() / "cache.sqlite"
         try:
             self.capacity = float(os.environ.get("ADAPTCTL_CACHE_GB", DEFAULT_GIGABYTES)) * 1e9
         except ValueError:
@@ -53,6 +75,13 @@ class Cache:
                 if not database.execute(DROP_OLDEST).rowcount:
                     break
 
+    def usage(self) -> Usage:
+        if not self.file.exists():
+            return Usage(self.file, 0, 0, int(self.capacity))
+        with self._transaction() as database:
+            (entries,) = database.execute("SELECT count(*) FROM entries").fetchone()
+        return Usage(self.file, entries, self.file.stat().st_size, int(self.capacity))
+
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         self.file.parent.mkdir(parents=True, exist_ok=True)
@@ -62,5 +91,6 @@ class Cache:
                 yield database
         except sqlite3.DatabaseError as error:
             raise InputError(
-                f"The cache {self.file} failed: {error}. Delete it, or move it with ADAPTCTL_CACHE."
+                f"The cache {self.file} failed: {error}. Run `adaptctl cache --clear`, "
+                "or move it with ADAPTCTL_CACHE."
             ) from error

@@ -27,11 +27,13 @@ def read_class_folders(folder: Path, *, nested_classes: bool, only: Collection[s
     in_folders = [trail for trail in trails if len(trail) > 1]
     has_splits = all(trail[0].lower() in SPLIT_FOLDERS for trail in in_folders)
     class_depth = 1 if has_splits else 0
-    labelled = [trail for trail in trails if len(trail) > class_depth + 1 and (not only or trail[class_depth] in only)]
+    labelled = [
+        trail for trail in trails if len(trail) > class_depth + 1 and (not only or trail[class_depth] in only)
+    ]
     if not labelled:
         raise InputError(
             f"{folder} holds images but no class folders. Put each image in a folder named after its class, "
-            f"as in {folder / 'cat' / trails[0][-1]}."
+            f"as in {folder / 'cat' / trails[0][-1]}, or give a CSV with the columns path and label."
         )
     if loose := ["/".join(trail) for trail in trails if len(trail) <= class_depth + 1]:
         log.warning("Left out %d images in no class folder of %s: %s", len(loose), folder, name_some(loose))

@@ -1,5 +1,6 @@
 """Finding image files, and naming them by content."""
 
+import errno
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +14,7 @@ from adaptctl.progress import track
 from adaptctl.records import file_digest
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp")
-SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
 
 log = logging.getLogger(__name__)
 
@@ -35,27 +36,35 @@ def find_images(folder: Path) -> list[str]:
 
 
 def find_files(folder: Path) -> list[str]:
-    return sorted(_walk(folder, "", frozenset()))
+    return sorted(walk_files(folder))
 
 
 def visible_folders(folder: Path) -> list[str]:
-    return sorted(entry.name for entry in _visible(folder) if entry.is_dir())
+    return sorted(entry.name for entry in _visible(folder) if _is_folder(entry))
 
 
-def _visible(folder: Path) -> list[os.DirEntry[str]]:
-    with os.scandir(folder) as entries:
-        return [e for e in entries if not e.name.startswith(".") and e.name not in SYSTEM_FOLDERS]
-
-
-def _walk(folder: Path, prefix: str, ancestors: frozenset[Path]) -> Iterator[str]:
+def walk_files(folder: Path, prefix: str = "", ancestors: frozenset[Path] = frozenset()) -> Iterator[str]:
+    """In no order."""
     real = folder.resolve()
     if real in ancestors:  # a symbolic link loops
         return
     for entry in _visible(folder):
-        if entry.is_dir():
-            yield from _walk(folder / entry.name, f"{prefix}{entry.name}/", ancestors | {real})
+        if _is_folder(entry):
+            yield from walk_files(folder / entry.name, f"{prefix}{entry.name}/", ancestors | {real})
         else:
             yield prefix + entry.name
+
+
+def _visible(folder: Path) -> Iterator[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        yield from (e for e in entries if not e.name.startswith(".") and e.name not in SYSTEM_FOLDERS)
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a link to itself
+        return False
 
 
 def hash_images(paths: Sequence[Path], *, decode: bool) -> tuple[list[ImageFile], dict[Path, str]]:
@@ -65,6 +74,8 @@ def hash_images(paths: Sequence[Path], *, decode: bool) -> tuple[list[ImageFile]
         try:
             if decode:
                 open_upright(path, at_least=1)
+            elif not path.is_file():  # reading a pipe would never end
+                return "not a regular file" if path.exists() else os.strerror(errno.ENOENT)
             return ImageFile(path, file_digest(path))
         except UnreadableImage as error:
             return error.cause

@@ -1,13 +1,12 @@
 """A whole image at the scale that a detector works at, for every stage."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 from pydantic import Field, PositiveFloat
 
-from adaptctl.data.images import Pixels, decode
+from adaptctl.data.images import Picture, Pixels, decode
 from adaptctl.records import Record
 from adaptctl.settings.schema import Side
 
@@ -41,7 +40,7 @@ class Frame(NamedTuple):
         return np.tile(np.array([width / self.original[0], height / self.original[1]], np.float32), 2)
 
 
-def load_frame(path: Path, framing: Framing) -> Frame:
+def load_frame(path: Picture, framing: Framing) -> Frame:
     image, original, _ = decode(path, framing.size if framing.antialias else None)
     scale = framing.scale(*original)
     width, height = (max(1, int(side * scale + 1e-6)) for side in original)

@@ -1,6 +1,9 @@
 """The one path from an image file to pixels, for every stage."""
 
+import stat
+import warnings
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,10 +19,16 @@ from adaptctl.settings.schema import Interpolation, Side
 Pixels = NDArray[np.uint8]
 Vector = NDArray[np.float32]
 FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP")
+Picture = Path | Image.Image
+"""A file, or a video's frame."""
+MAX_PIXELS = 150_000_000
+
+# Pillow warns from 89 million pixels on, which some phones pass. The limit here is checked in `decode`.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning, module="PIL")
 
 
 class UnreadableImage(InputError):
-    def __init__(self, path: Path, cause: str) -> None:
+    def __init__(self, path: Picture, cause: str) -> None:
         super().__init__(f"{path} cannot be read: {cause}. Restore or remove it.")
         self.cause = cause
 
@@ -46,24 +55,51 @@ class Decoded(NamedTuple):
     """EXIF's. 1 is upright as stored, and 5 to 8 swap width and height."""
 
 
-def open_upright(path: Path, at_least: int | None = None) -> Image.Image:
+def open_upright(path: Picture, at_least: int | None = None) -> Image.Image:
     return decode(path, at_least).image
 
 
-def decode(path: Path, at_least: int | None = None) -> Decoded:
+def decode(path: Picture, at_least: int | None = None) -> Decoded:
     """Decode to 8-bit RGB, turned as EXIF says. `at_least` allows a JPEG to shrink down to that side."""
+    if isinstance(path, Image.Image):
+        return Decoded(path, path.size, 1)
     try:
+        if not stat.S_ISREG(path.stat().st_mode):  # reading a pipe would never end
+            raise ValueError("not a regular file")
         with Image.open(path, formats=FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
             orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
             stored = image.size
             shrunk = at_least and image.draft("RGB", (at_least, at_least))
             ImageOps.exif_transpose(image, in_place=True)
             size = image.size if not shrunk else stored[::-1] if orientation in (5, 6, 7, 8) else stored
             return Decoded(_to_rgb(image), size, orientation if orientation in range(1, 9) else 1)
+    except Image.DecompressionBombError as error:
+        raise UnreadableImage(path, f"over the limit of {MAX_PIXELS:,} pixels") from error
     except UnidentifiedImageError as error:
         raise UnreadableImage(path, f"empty, or not one of {', '.join(FORMATS)}") from error
     except Exception as error:  # Pillow's decoders raise many types on damaged data
         raise UnreadableImage(path, getattr(error, "strerror", None) or str(error)) from error
+
+
+class Capture(NamedTuple):
+    time: datetime
+    """By the camera's clock."""
+    camera: str
+
+
+def capture_of(path: Path) -> Capture | None:
+    """From EXIF, without decoding. None where it gives no time."""
+    try:
+        with Image.open(path, formats=("JPEG", "TIFF", "WEBP")) as image:
+            tags, base = image.getexif(), ExifTags.Base
+            details = tags.get_ifd(ExifTags.IFD.Exif)
+            camera = (tags.get(base.Make), tags.get(base.Model), details.get(base.BodySerialNumber))
+            stamp = details[base.DateTimeOriginal].strip("\0 ")
+            return Capture(datetime.strptime(stamp, "%Y:%m:%d %H:%M:%S"), repr(camera))
+    except Exception:  # as in `decode`
+        return None
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
@@ -77,7 +113,7 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def load_pixels(path: Path, preprocessing: Preprocessing, side: int | None = None) -> Pixels:
+def load_pixels(path: Picture, preprocessing: Preprocessing, side: int | None = None) -> Pixels:
     """The central `side` x `side` x 3 of the resized image; by default, what the model takes."""
     resize, side = preprocessing.resize, side or preprocessing.size
     image = open_upright(path, resize if preprocessing.reduced_decoding else None)
@@ -92,7 +128,7 @@ def load_pixels(path: Path, preprocessing: Preprocessing, side: int | None = Non
     return np.asarray(image.resize((width, height), resampling))[top : top + side, left : left + side]
 
 
-def try_load_pixels(path: Path, preprocessing: Preprocessing) -> Pixels | UnreadableImage:
+def try_load_pixels(path: Picture, preprocessing: Preprocessing) -> Pixels | UnreadableImage:
     try:
         return load_pixels(path, preprocessing)
     except UnreadableImage as error:

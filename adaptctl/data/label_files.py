@@ -1,7 +1,5 @@
-"""The small text files that users write by hand: class lists and spot-check labels."""
+"""The small text files that users write by hand: class lists, and paths in them."""
 
-import csv
-import io
 import json
 import re
 import unicodedata
@@ -65,37 +63,6 @@ def _by_index(pairs: list[tuple[str, str]], count: int) -> list[str] | None:
     names = dict(pairs)
     indices = [str(index) for index in range(count)]
     return [names[index] for index in indices] if names.keys() == set(indices) else None
-
-
-def read_path_labels(file: Path) -> dict[str, str]:
-    """The rows of a table with the columns `path` and `label`, less those whose label is blank."""
-    text = read_text(file)
-    for separator in ",;\t":
-        try:
-            rows = [
-                [cell.strip() for cell in row] for row in csv.reader(io.StringIO(text), delimiter=separator)
-            ]
-        except csv.Error as error:
-            raise InputError(f"{file} is not a valid table: {error}. Save it as CSV again.") from error
-        for number, row in enumerate(rows):
-            header = [cell.lower() for cell in row]
-            if "path" in header and "label" in header:
-                return _labels_by_path(rows[number + 1 :], header, file)
-    raise InputError(
-        f"{file} has no header with the columns path and label. Fill in the model's spot-check.csv."
-    )
-
-
-def _labels_by_path(rows: list[list[str]], header: list[str], file: Path) -> dict[str, str]:
-    if header.count("path") + header.count("label") > 2:
-        raise InputError(f"{file} has more than one path or label column. Keep one of each.")
-    labels: dict[str, str] = {}
-    for row in rows:
-        cells = dict(zip(header, row, strict=False))
-        path, label = path_key(cells.get("path", "")), cells.get("label", "")
-        if path and label and class_key(labels.setdefault(path, label)) != class_key(label):
-            raise InputError(f"{file} labels {path} as both {labels[path]} and {label}. Keep one.")
-    return labels
 
 
 def path_key(path: str) -> str:

@@ -10,6 +10,7 @@ from adaptctl.data.boxes.checking import checked
 from adaptctl.data.boxes.class_maps import new_names, relabelled, require_kept_classes
 from adaptctl.data.boxes.formats import BoxSource, find_boxes
 from adaptctl.data.class_folders import read_class_folders
+from adaptctl.data.label_table import TABLE_SUFFIXES, read_label_table
 from adaptctl.data.manifest import (
     MANIFEST_FILE,
     AnyEntry,
@@ -30,7 +31,8 @@ log = logging.getLogger(__name__)
 
 
 class LabelledData:
-    """Each source is a domain: a folder, an annotation file, or a prepared data set, which keeps its split.
+    """Each source is a domain: a folder, a table, an annotation file, or a prepared data set,
+    which keeps its split.
 
     Making this only looks at what kind they are. Classes join by name.
     """
@@ -54,10 +56,14 @@ class LabelledData:
             elif isinstance(found, BoxManifest):
                 raise InputError(f"{source} has boxes, and a classifier needs one folder a class.")
             else:
-                found = read_class_folders(source, nested_classes=settings.nested_classes, only=only)
-                found = found.replace(
-                    samples=hold_out(found.samples, lambda s: s.label, settings.held_out, seed)
+                if source.suffix.lower() in TABLE_SUFFIXES and not source.is_dir():
+                    found = read_label_table(source)
+                else:
+                    found = read_class_folders(source, nested_classes=settings.nested_classes, only=only)
+                samples = hold_out(
+                    Path(found.roots[0]), found.samples, lambda s: class_key(s.label), settings.held_out, seed
                 )
+                found = found.replace(samples=samples)
             parts.append(found)
         spelling: dict[str, str] = {}
         roots, samples, unreadable = _joined(parts)
@@ -78,7 +84,9 @@ class LabelledData:
                 part, {old: new and spelling.setdefault(class_key(new), new) for old, new in names.items()}
             )
             if isinstance(self._found[source], BoxSource):
-                part = part.replace(samples=_hold_out_boxes(part.samples, settings.held_out, seed))
+                part = part.replace(
+                    samples=_hold_out_boxes(Path(part.roots[0]), part.samples, settings.held_out, seed)
+                )
             parts[source] = part
             for kind, images in part.repairs.items():
                 repairs[kind] += images
@@ -149,7 +157,7 @@ def _joined(parts: Sequence[Listing[AnyEntry]]) -> tuple[list[str], list[AnyEntr
     return roots, keep_duplicates_together(samples), unreadable
 
 
-def _hold_out_boxes(samples: list[BoxSample], share: float, seed: int) -> list[BoxSample]:
+def _hold_out_boxes(root: Path, samples: list[BoxSample], share: float, seed: int) -> list[BoxSample]:
     """An image counts for its rarest class, so that no class ends up on one side only."""
     if not any(sample.split == "train" for sample in samples):  # one split was given on its own
         samples = [sample.replace(split="train") for sample in samples]
@@ -160,4 +168,4 @@ def _hold_out_boxes(samples: list[BoxSample], share: float, seed: int) -> list[B
             (box.label or "" for box in sample.objects), key=lambda name: (counts[name], name), default=""
         )
 
-    return hold_out(samples, rarest, share, seed)
+    return hold_out(root, samples, rarest, share, seed)

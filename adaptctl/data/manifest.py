@@ -22,6 +22,8 @@ class Entry(Record):
     path: str
     digest: str
     split: Split
+    group: str | None = None
+    """A camera, sequence or burst, which stays on one side of the split."""
 
 
 AnyEntry = TypeVar("AnyEntry", bound=Entry)
@@ -38,8 +40,7 @@ class Listing(StoredRecord, Generic[AnyEntry]):
     @model_validator(mode="after")
     def _samples_stay_in_roots(self) -> Self:
         for sample in self.samples:
-            path = Path(sample.path)
-            if sample.domain >= len(self.roots) or path.anchor or ".." in path.parts:
+            if sample.domain >= len(self.roots) or escapes(sample.path):
                 raise ValueError(f"{sample.path} lies outside the data set's folders")
         return self
 
@@ -107,6 +108,11 @@ class BoxManifest(Listing[BoxSample]):
     @property
     def fingerprint(self) -> str:
         return digest_of(sorted((s.digest, sorted(map(repr, map(tuple, s.boxes)))) for s in self.samples))
+
+
+def escapes(relative: str) -> bool:
+    path = Path(relative)
+    return bool(path.anchor) or ".." in path.parts
 
 
 def read_manifest(file: Path) -> Manifest | BoxManifest:

@@ -4,11 +4,12 @@ import logging
 import random
 from pathlib import Path
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import NonNegativeInt, PositiveInt, field_validator
 
 from adaptctl.data.boxes.formats import ANNOTATION_SUFFIXES
 from adaptctl.data.files import ImageFile, find_images, hash_images
-from adaptctl.data.manifest import MANIFEST_FILE, read_manifest
+from adaptctl.data.label_table import TABLE_SUFFIXES
+from adaptctl.data.manifest import MANIFEST_FILE, escapes, read_manifest
 from adaptctl.errors import InputError
 from adaptctl.records import Record, StoredRecord
 
@@ -17,13 +18,13 @@ log = logging.getLogger(__name__)
 
 def list_images(images: Path) -> tuple[Path, list[str]]:
     """The root and the relative paths of a folder's images, a prepared data set's, or a single file."""
-    if images.suffix.lower() in ANNOTATION_SUFFIXES and images.is_file():
+    if images.suffix.lower() in (*ANNOTATION_SUFFIXES, *TABLE_SUFFIXES) and images.is_file():
         raise InputError(f"{images} is no image. Give the folder of images.")
     if images.is_file():
         return images.parent, [images.name]
     if (images / MANIFEST_FILE).is_file():
         manifest = read_manifest(images / MANIFEST_FILE)
-        if len(manifest.roots) == 1:
+        if len(set(manifest.roots)) == 1:
             return Path(manifest.roots[0]), sorted(sample.path for sample in manifest.samples)
     return images, find_images(images)
 
@@ -63,3 +64,10 @@ class SiteRecord(StoredRecord):
     root: str
     paths: list[str]
     spot_check: SpotCheck
+
+    @field_validator("paths")
+    @classmethod
+    def _stay_in_root(cls, paths: list[str]) -> list[str]:
+        if outside := next(filter(escapes, paths), None):
+            raise ValueError(f"{outside} lies outside the site's folder")
+        return paths

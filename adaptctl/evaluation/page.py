@@ -2,8 +2,10 @@
 
 import base64
 import io
+import os
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 import jinja2
 from PIL import Image
@@ -20,6 +22,18 @@ class Figure(NamedTuple):
 
 
 def write_page(file: Path, template: str, description: Description, **values: object) -> None:
+    """A site's report."""
+    render_page(
+        file,
+        template,
+        stage=description.lineage[-1],
+        deployed=description.deployed,
+        incumbent=description.incumbent,
+        **values,
+    )
+
+
+def render_page(file: Path, template: str, **values: object) -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("adaptctl.evaluation", ""),
         autoescape=True,
@@ -28,12 +42,8 @@ def write_page(file: Path, template: str, description: Description, **values: ob
         lstrip_blocks=True,
     )
     environment.filters["colour"] = class_colour
-    page = environment.get_template(template).render(
-        stage=description.lineage[-1],
-        deployed=description.deployed,
-        incumbent=description.incumbent,
-        **values,
-    )
+    environment.filters["link"] = lambda path: quote(os.fsencode(path.as_posix()))
+    page = environment.get_template(template).render(**values)
     file.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 

@@ -1,11 +1,9 @@
 """Tracing a module that takes pixels into an ONNX graph."""
 
+import functools
 import io
-import logging
-import tempfile
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 
 import onnx
 import torch
@@ -13,6 +11,11 @@ from torch import nn
 
 from adaptctl.data.images import Pixels
 from adaptctl.errors import CheckFailed
+from adaptctl.models.classifier import CalibratedClassifier, Trunk
+from adaptctl.models.weights import SameTrunk, Weights
+from adaptctl.runtime.classifier import FEATURES, PROBABILITIES
+from adaptctl.runtime.description import Variant
+from adaptctl.runtime.detector import OUTPUTS
 from adaptctl.runtime.session import INPUT_NAME
 
 OPSET = 17
@@ -24,7 +27,36 @@ def trace(module: nn.Module, side: int, outputs: Sequence[str]) -> onnx.ModelPro
     return _trace(module, torch.zeros(2, side, side, 3, dtype=torch.uint8), outputs, axes)
 
 
-def trace_detector(module: nn.Module, example: Pixels, outputs: Sequence[str]) -> onnx.ModelProto:
+@functools.lru_cache(maxsize=1)
+def traced_trunk(trunk: SameTrunk) -> tuple[onnx.ModelProto, Trunk]:
+    """A rollout's sites share it. Neither result may be changed."""
+    module = trunk.weights.trunk()
+    return trace(module, trunk.weights.preprocessing.size, [FEATURES]), module
+
+
+def trace_classifier(weights: Weights, scoring: Variant) -> tuple[onnx.ModelProto, CalibratedClassifier]:
+    """The graph, and the module that it should agree with."""
+    trunk_graph, trunk = traced_trunk(SameTrunk.of(weights))
+    deployed = weights.calibrated(scoring, takes_pixels=False)
+    axes = {name: {0: "batch"} for name in (FEATURES, PROBABILITIES)}
+    example = torch.ones(2, weights.architecture.feature_width)
+    head = _trace(_Probabilities(deployed), example, [PROBABILITIES], axes, FEATURES).graph
+    head = onnx.compose.add_prefix_graph(head, "/head", rename_inputs=False, rename_outputs=False)
+    joined = onnx.ModelProto()
+    joined.CopyFrom(trunk_graph)
+    joined.graph.node.extend(head.node)
+    joined.graph.initializer.extend(head.initializer)
+    joined.graph.output.insert(0, head.output[0])
+    deployed.classifier.trunk = trunk
+    return joined, deployed
+
+
+class _Probabilities(nn.Sequential):
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        return super().forward(features)[0]
+
+
+def trace_detector(module: nn.Module, example: Pixels) -> onnx.ModelProto:
     """The graph takes uint8 [1, height, width, 3].
 
     One image a run, since a batch axis does not survive: https://github.com/pytorch/vision/issues/8937
@@ -32,12 +64,18 @@ def trace_detector(module: nn.Module, example: Pixels, outputs: Sequence[str]) -
     pixels = torch.from_numpy(example)[None]
     with torch.no_grad():
         module.eval()(pixels)  # what the first call sets up must not enter the trace
-    axes = {INPUT_NAME: {1: "height", 2: "width"}} | {name: {0: "detections"} for name in outputs}
-    return _trace(module, pixels, outputs, axes)
+    axes = {INPUT_NAME: {1: "height", 2: "width"}} | {
+        name: {0: "detections"} for name in OUTPUTS if name != FEATURES
+    }
+    return _trace(module, pixels, OUTPUTS, axes)
 
 
 def _trace(
-    module: nn.Module, example: torch.Tensor, outputs: Sequence[str], axes: dict[str, dict[int, str]]
+    module: nn.Module,
+    example: torch.Tensor,
+    outputs: Sequence[str],
+    axes: dict[str, dict[int, str]],
+    takes: str = INPUT_NAME,
 ) -> onnx.ModelProto:
     graph = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
@@ -51,7 +89,7 @@ def _trace(
                 graph,  # type: ignore[arg-type]
                 dynamo=False,
                 opset_version=OPSET,
-                input_names=[INPUT_NAME],
+                input_names=[takes],
                 output_names=list(outputs),
                 dynamic_axes=axes,
             )
@@ -60,25 +98,3 @@ def _trace(
                 f"ONNX cannot express this backbone; train another. {str(error)[:300]}"
             ) from error
     return onnx.load_from_string(graph.getvalue())
-
-
-def with_int8_products(graph: onnx.ModelProto) -> bytes:
-    """Matrix products with constant weights in int8, each input scaled by its own range."""
-    from onnxruntime.quantization import QuantType, quantize_dynamic
-
-    def is_not_advice(record: logging.LogRecord) -> bool:
-        return "pre-processing" not in record.getMessage()
-
-    root = logging.getLogger()
-    handlers = list(root.handlers)
-    root.addFilter(is_not_advice)
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            file = Path(folder, "int8.onnx")
-            # Without reduce_range, unsigned-by-signed products saturate on CPUs that lack VNNI.
-            quantize_dynamic(graph, file, ["MatMul"], True, reduce_range=True, weight_type=QuantType.QInt8)
-            return file.read_bytes()
-    finally:
-        # The quantiser logs through the root logger, which installs a handler on it.
-        root.removeFilter(is_not_advice)
-        root.handlers[:] = handlers

@@ -16,6 +16,8 @@ from adaptctl.runtime.description import Architecture
 from adaptctl.settings.detection import DetectorModelSettings
 from adaptctl.settings.schema import ModelSettings
 
+HUB_WEIGHTS = "model.safetensors"
+
 
 class Backbone(NamedTuple):
     module: nn.Module
@@ -104,13 +106,20 @@ def _from_timm(
     import timm
     from timm.models._hub import load_model_config_from_hf, load_model_config_from_path
 
-    origin, name = timm.models.parse_model_name(settings.backbone)
+    backbone = _downloaded(settings.backbone)
+    origin, name = timm.models.parse_model_name(backbone)
     options: dict[str, Any] = {}
     if origin:
         load_config = load_model_config_from_hf if origin == "hf-hub" else load_model_config_from_path
         _, name, options = load_config(name)
     if not timm.is_model(name):
         raise unknown_name("backbone", name, [*timm.list_models(), *SMALL_NETWORKS])
+    if (
+        not (origin or file)
+        and settings.weights == "pretrained"
+        and (published := timm.models.get_pretrained_cfg(name))
+    ):
+        file = _in_hub_cache(published.hf_hub_id, published.hf_hub_filename or HUB_WEIGHTS)
     name = timm.models.split_model_name_tag(name)[0]
     # By the architecture, not a saved config: one that resizes its position table at run time cannot export.
     registered = timm.models.get_pretrained_cfg(name)
@@ -120,12 +129,30 @@ def _from_timm(
         options["img_size"] = size
     options.pop("num_classes", None)
     module = timm.create_model(
-        settings.backbone,
+        backbone,
         pretrained=settings.weights != "random",
         pretrained_cfg_overlay={"file": str(file), "custom_load": file.suffix == ".npz"} if file else None,
         **(options | outputs),
     )
     return module, name, options
+
+
+def _in_hub_cache(repository: str | None, name: str) -> Path | None:
+    """Left to itself, timm asks the hub for a newer version of what it has, at every run."""
+    from huggingface_hub import try_to_load_from_cache
+
+    repository, _, revision = (repository or "").partition("@")
+    found = repository and try_to_load_from_cache(repository, name, revision=revision or None)
+    return Path(found) if found and isinstance(found, str) else None
+
+
+def _downloaded(backbone: str) -> str:
+    if not backbone.startswith("hf-hub:"):
+        return backbone
+    config, weights = (
+        _in_hub_cache(backbone.removeprefix("hf-hub:"), name) for name in ("config.json", HUB_WEIGHTS)
+    )
+    return f"local-dir:{config.parent}" if config and weights else backbone
 
 
 def _preprocessing(settings: ModelSettings, mean: Any, std: Any, grey: bool = False) -> Preprocessing:

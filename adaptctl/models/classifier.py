@@ -39,8 +39,10 @@ class Trunk(nn.Module):
         if self.grey:
             values = values @ self.luma
         # Neither library vectorises over an axis of three, so onnxruntime gets planes, and torch whole rows.
-        if torch.jit.is_tracing():
-            return self.backbone((values.permute(0, 3, 1, 2) - self.mean[:, None, None]) / self.std[:, None, None])
+        if torch.onnx.is_in_onnx_export():
+            return self.backbone(
+                (values.permute(0, 3, 1, 2) - self.mean[:, None, None]) / self.std[:, None, None]
+            )
         side = values.shape[2]
         rows = (values.flatten(2) - self.mean.repeat(side)).div_(self.std.repeat(side))
         # The permuted view is channels-last in memory, the faster layout for convolutions.

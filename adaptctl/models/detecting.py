@@ -28,5 +28,5 @@ class TorchDetector:
 
     def detect_frame(self, frame: Frame) -> Found:
         with torch.inference_mode():
-            found = self.module(torch.from_numpy(frame.pixels)[None].to(self._device))
+            found, _ = self.module(torch.from_numpy(frame.pixels)[None].to(self._device))
         return Found.in_frame(frame, *(part.cpu().numpy() for part in found))

@@ -95,12 +95,16 @@ class Detector(nn.Module):
             pooler(maps, [padded.new_zeros(1, 4)], [padded.shape[2:]])
         return maps
 
-    def forward(self, pixels: Tensor) -> Detections:
+    def forward(self, pixels: Tensor) -> tuple[Detections, Tensor]:
+        """And the mean of each channel of each map, [1, width], in which drift shows."""
         images = ImageList(self.padded(pixels), [(pixels.shape[1], pixels.shape[2])])
         maps = self.maps(images.tensors)
         proposals, _ = self.rpn(images, maps)
         (found,), _ = self.roi_heads(maps, proposals, images.image_sizes)
-        return Detections(found["boxes"], found["scores"], found["labels"] - 1)
+        features = torch.cat(
+            [functional.adaptive_avg_pool2d(level, 1).flatten(1) for level in maps.values()], dim=1
+        )
+        return Detections(found["boxes"], found["scores"], found["labels"] - 1), features
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

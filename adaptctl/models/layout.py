@@ -13,6 +13,7 @@ SUMMARY_FILE = "source-summary.safetensors"
 REPORT_FILE = "report.html"
 SPOT_CHECK_FILE = "spot-check.csv"
 SENT_FILE = "sent.jsonl"
+ROLLED_OUT_FILE = "rolled-out.json"
 # DomainBed's names.
 RECORDS_FILE = "results.jsonl"
 RESULTS_FILE = "results.csv"
@@ -33,6 +34,7 @@ MODEL_ENTRIES = (
     REPORT_FILE,
     SPOT_CHECK_FILE,
     SENT_FILE,
+    ROLLED_OUT_FILE,
     RECORDS_FILE,
     RESULTS_FILE,
     DONE_FILE,

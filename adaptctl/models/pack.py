@@ -14,6 +14,7 @@ from adaptctl.models.weights import Weights
 from adaptctl.records import StoredRecord
 
 METADATA_KEY = "adaptctl"
+PACK_START = rb".*feature-pack"
 
 
 class PackHeader(StoredRecord):

@@ -31,8 +31,15 @@ def mnist_cnn() -> nn.Sequential:
 def small_cnn() -> nn.Sequential:
     """[n, 3, 28, 28] -> [n, 64], for a fortieth of `mnist_cnn`'s arithmetic."""
     blocks = [
-        nn.Sequential(nn.Conv2d(before, after, side, stride, padding, bias=False), nn.BatchNorm2d(after), nn.ReLU())
-        for before, after, side, stride, padding in ((3, 16, 5, 2, 2), (16, 32, 3, 2, 1), (32, 64, 3, 1, 0), (64, 64, 3, 1, 0))
+        nn.Sequential(
+            nn.Conv2d(before, after, side, stride, padding, bias=False), nn.BatchNorm2d(after), nn.ReLU()
+        )
+        for before, after, side, stride, padding in (
+            (3, 16, 5, 2, 2),
+            (16, 32, 3, 2, 1),
+            (32, 64, 3, 1, 0),
+            (64, 64, 3, 1, 0),
+        )
     ]
     return nn.Sequential(*blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten())
 

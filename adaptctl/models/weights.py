@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Container
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -54,7 +54,9 @@ class Weights:
     def with_tensors(self, changed: dict[str, Tensor]) -> Self:
         result = replace(self, tensors=self.tensors | changed)
         if "trunk_digest" in vars(self) and not any(name.startswith(TRUNK) for name in changed):
-            vars(result)["trunk_digest"] = self.trunk_digest  # hashing a trunk takes longer than training a head
+            vars(result)["trunk_digest"] = (
+                self.trunk_digest
+            )  # hashing a trunk takes longer than training a head
         return result
 
     def with_new_head(self, dropout: float, seed: int) -> Self:
@@ -82,6 +84,18 @@ class Weights:
             if not name.startswith(TRUNK)
         }
         return digest_of(self.trunk_digest, head)
+
+
+@dataclass(frozen=True)
+class SameTrunk:
+    """A key under which what was made of one model's trunk serves every model that shares it."""
+
+    digest: str
+    weights: Weights = field(compare=False)
+
+    @classmethod
+    def of(cls, weights: Weights) -> Self:
+        return cls(weights.trunk_digest, weights)
 
 
 def initial_weights(settings: ModelSettings, classes: int, seed: int) -> Weights:

@@ -52,12 +52,12 @@ def adapt(
         if path is not None
     ]
     output = Output(Path(out), force, read, layout.MODEL_ENTRIES)
-    adaptation, in_use = _plan(parent, current, request)
+    adaptation, in_use = plan_adaptation(parent, current, request)
     delivery = Delivery(output, guard, site_name, upload_thumbnails, seed)
     return carry_out("adapt", adaptation, Path(site), delivery, parent, in_use)
 
 
-def _plan(
+def plan_adaptation(
     parent: ModelFolder | DetectorFolder, current: StrPath | None, request: Request
 ) -> tuple[Adaptation, ModelFolder | DetectorFolder | None]:
     """Each task imports only what it needs: torchvision's detectors take seconds to load."""

@@ -29,6 +29,7 @@ from adaptctl.settings.profiles import SOURCE_SECTIONS, adaptation_settings
 from adaptctl.training.devices import choose_compute
 from adaptctl.training.frames import Frames
 from adaptctl.training.loop import Trainer
+from adaptctl.training.peers import among_processes
 from adaptctl.training.sizing import steps_for
 
 SIZES_READ = 16
@@ -57,6 +58,7 @@ class DetectorAdaptation:
             and parent.description.architecture.parts is None
         ):
             raise InputError("tdd.restart needs a model from `adaptctl train`. Add --set restart=false.")
+        self.settings = self.settings.replace(adapt=among_processes(self.settings.adapt))
         self.compute = choose_compute(request.device, self.settings.adapt.precision)
         self._parent, self._in_use, self._seed = parent, in_use.description if in_use else None, request.seed
         self._source = parent.weights(parent.description.deployed)

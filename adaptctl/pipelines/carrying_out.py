@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from adaptctl.models.folder import DetectorFolder, ModelFolder, write_descriptio
 from adaptctl.outputs import Output
 from adaptctl.pipelines.recording import History, lineage_stage, record_settings
 from adaptctl.pipelines.site_run import Adaptation, Page
-from adaptctl.records import digest_of
+from adaptctl.records import StoredRecord, digest_of
 from adaptctl.tracking.run import Run, tracked
 from adaptctl.training.loop import Trainer
 
@@ -39,6 +39,10 @@ class Delivery(NamedTuple):
     site_name: str | None
     upload_thumbnails: bool
     seed: int
+    hold: str | None = None
+    """Why even a candidate that would be accepted must wait for a person."""
+    note: StoredRecord | None = None
+    """A rollout's record, which must appear in the same step as the model."""
 
 
 def carry_out(
@@ -50,7 +54,7 @@ def carry_out(
     in_use: ModelFolder | DetectorFolder | None = None,
 ) -> AdaptResult:
     """A federation has no `parent`: it makes its own source model."""
-    output, guard, site_name, upload_thumbnails, seed = delivery
+    output, guard, site_name, upload_thumbnails, seed, hold, note = delivery
     images = adaptation.read_site(site)
     method, resolved = adaptation.method, adaptation.settings
     site_name = site_name or site.resolve().name
@@ -72,6 +76,10 @@ def carry_out(
         judged = adaptation.run(
             images, Trainer(adaptation.compute, seed, work.checkpoints, history), work.result
         )
+        if hold and judged.decision == "accept":
+            judged = replace(judged, decision="review", reasons=[hold, *judged.reasons])
+        if note:
+            note.write(work.result / layout.ROLLED_OUT_FILE)
         history({f"evidence/{name}": value for name, value in judged.evidence.items() if value is not None})
         run.tags(verdict=judged.decision, current_run_id=in_use and in_use.description.run_id)
         stage = lineage_stage(

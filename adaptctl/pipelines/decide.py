@@ -4,9 +4,10 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from adaptctl.data.label_files import path_key, read_path_labels
+from adaptctl.data.label_files import path_key
 from adaptctl.data.manifest import class_key
 from adaptctl.data.site import SiteRecord, SpotCheck
+from adaptctl.data.tables import read_path_labels
 from adaptctl.errors import InputError, unknown_name
 from adaptctl.evaluation.spot_check import PICTURE_CHOICES, Gain, measure_gain
 from adaptctl.models.folder import open_any_model

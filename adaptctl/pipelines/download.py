@@ -27,7 +27,10 @@ def download(dataset: str, *, data_dir: StrPath | None = None) -> DownloadResult
     """Fetch what is missing. An interrupted file resumes, and none is used before its digest is checked."""
     located = locate(dataset, data_dir)
     if not located.kind.downloads:
-        raise InputError(f"{located.name} has no stable address. It belongs in {located.folder}. {located.kind.instructions}")
+        raise InputError(
+            f"{located.name} has no stable address. It belongs in {located.folder}. "
+            f"{located.kind.instructions}"
+        )
     staging, fetched = located.folder / ".downloads", []
     for url, digest in located.kind.downloads.items():
         file = staging / url.rpartition("/")[2]
@@ -50,7 +53,12 @@ def _fetch(url: str, file: Path, digest: str) -> None:
     log.info("Downloading %s", url)
     try:
         gdown.download(
-            url, str(file), not log.isEnabledFor(logging.INFO), use_cookies=False, resume=True, timeout=TIMEOUT_SECONDS
+            url,
+            str(file),
+            not log.isEnabledFor(logging.INFO),
+            use_cookies=False,
+            resume=True,
+            timeout=TIMEOUT_SECONDS,
         )
     except (OSError, gdown.DownloadError) as error:
         raise InputError(f"{url} did not arrive: {str(error)[:200]}\nThe same command resumes it.") from error

@@ -1,35 +1,43 @@
 """Write a model's deployed weights as one verified ONNX file."""
 
 import logging
-import random
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import onnx
 import torch
 
 from adaptctl import __version__
+from adaptctl.data.files import hash_images
 from adaptctl.data.frames import Framing, load_frame
-from adaptctl.data.images import Preprocessing, UnreadableImage, load_pixels
-from adaptctl.data.site import SiteRecord, list_images
-from adaptctl.errors import InputError
-from adaptctl.export.graph import trace, trace_detector
+from adaptctl.data.images import Pixels, Preprocessing, UnreadableImage, Vector, load_pixels
+from adaptctl.errors import CheckFailed, InputError
+from adaptctl.export.agreement import agreement
+from adaptctl.export.graph import trace_classifier, trace_detector
+from adaptctl.export.reduced import in_fp16, int8_graphs
 from adaptctl.export.verify import generate_images, largest_difference
 from adaptctl.models.folder import DetectorFolder, ModelFolder, open_any_model
-from adaptctl.models.layout import SITE_DATA_FILE
 from adaptctl.outputs import Output
+from adaptctl.pipelines.export_images import choose_images
 from adaptctl.pipelines.recording import lineage_stage, record_settings
+from adaptctl.progress import track
 from adaptctl.records import StrPath, digest_of, file_digest
-from adaptctl.runtime.classifier import FEATURES, PROBABILITIES
 from adaptctl.runtime.description import ONNX_METADATA_KEY
-from adaptctl.runtime.detector import OUTPUTS
+from adaptctl.runtime.drift import FEWEST_SUMMARISED, FeatureSummary
+from adaptctl.runtime.model_file import DRIFT_KEY, ONNX_START, PRECISION_KEY
+from adaptctl.runtime.predictor import open_either
 from adaptctl.tracking.run import tracked
+from adaptctl.training.devices import choose_compute
+from adaptctl.training.features import trunk_features
 
 VERIFIED_IMAGES = 12
+CALIBRATION_IMAGES = 32
+COMPARED_IMAGES = 160
 Verifier = Callable[[Path, list[Path]], float]
 
 log = logging.getLogger(__name__)
@@ -44,20 +52,42 @@ class ExportResult:
     """`given`, `site`, `source` or `generated` images."""
     images: int
     largest_difference: float
-    """Between torch and the file, in any probability or score."""
+    """Between torch and the fp32 graph, in any probability or score."""
+    precision: str
+    agreement: float | None
+    """For int8 and fp16: the share of labels, or of confident boxes, that are the full model's."""
+    drift_images: int
+    """Those that the summary for drift was made from; 0 if the file has none."""
+    model_id: str
     run_id: str | None
 
 
+def precision_of(int8: bool, fp16: bool) -> str:
+    if int8 and fp16:
+        raise InputError("Give --int8 for a CPU or --fp16 for a GPU, not both.")
+    return "int8" if int8 else "fp16" if fp16 else "fp32"
+
+
 def export_onnx(
-    model: StrPath, out: StrPath, *, images: StrPath | None = None, force: bool = False
+    model: StrPath,
+    out: StrPath,
+    *,
+    images: StrPath | None = None,
+    int8: bool = False,
+    fp16: bool = False,
+    force: bool = False,
 ) -> ExportResult:
     """The file appears only once it agrees with torch: on `images`, or else on the model's own."""
-    folder = open_any_model(Path(model))
+    folder, precision = open_any_model(Path(model)), precision_of(int8, fp16)
     if Path(out).suffix.lower() != ".onnx":
         raise InputError(f"--out {out} must end in .onnx.")
-    output = Output(Path(out), force, [folder.path])
+    output = Output(Path(out), force, [folder.path], start=ONNX_START)
     description = folder.description
-    origin, paths = _verification_images(folder, Path(images) if images else None)
+    (origin, paths), own = choose_images(folder, Path(images) if images else None)
+    if int8 and not paths:
+        raise InputError(
+            "The model's images are not at hand, and int8 must be calibrated on real ones. Give --images."
+        )
 
     with (
         output.staged() as work,
@@ -67,8 +97,11 @@ def export_onnx(
         if not paths:
             log.warning("The model's images are not at hand; verifying on generated ones. See --images.")
             paths = generate_images(Path(scratch), VERIFIED_IMAGES)
-        fingerprint = digest_of(sorted(map(file_digest, paths)))
-        record_settings(run, folder.settings, deployed=description.deployed, verified_on=origin)
+        verified = paths[:VERIFIED_IMAGES]
+        fingerprint = digest_of(sorted(map(file_digest, verified)))
+        record_settings(
+            run, folder.settings, deployed=description.deployed, verified_on=origin, precision=precision
+        )
         run.tags(data_fingerprint=fingerprint, site_name=description.site_name, output=output.path.resolve())
         graph, verify = (
             _trace_detector(folder, paths)
@@ -77,23 +110,51 @@ def export_onnx(
         )
         stage = lineage_stage("export", run, data_fingerprint=fingerprint)
         described = description.replace(classes=description.labels, lineage=[*description.lineage, stage])
-        graph.producer_name, graph.producer_version = "adaptctl", __version__
-        onnx.helper.set_model_props(graph, {ONNX_METADATA_KEY: described.to_json()})
-        work.result.write_bytes(graph.SerializeToString())
-        difference = verify(work.result, paths)
-        size = work.result.stat().st_size
-        run.metrics({"largest_difference": difference, "bytes": size})
-        under_its_name = Path(scratch, output.path.name)
-        under_its_name.write_bytes(work.result.read_bytes())
-        run.artifacts(under_its_name)
-    return ExportResult(output.path, size, description.deployed, origin, len(paths), difference, stage.run_id)
+        facts, draft = (
+            {ONNX_METADATA_KEY: described.to_json(), PRECISION_KEY: "fp32"},
+            Path(scratch, output.path.name),
+        )
+        _write(graph, facts, draft)
+        difference, share = verify(draft, verified), None
+        if precision != "fp32":
+            facts[PRECISION_KEY] = precision
+            graph, share = _reduce(graph, facts, draft, paths, description.preprocessing)
+        own = own if len(own) >= FEWEST_SUMMARISED else []
+        if own:
+            facts[DRIFT_KEY] = FeatureSummary.of(_features(folder, draft, own, precision)).to_json()
+        for file in (draft, work.result):
+            _write(graph, facts, file)
+        size = draft.stat().st_size
+        run.metrics(
+            {"largest_difference": difference, "bytes": size}
+            | ({} if share is None else {"agreement": share})
+        )
+        run.artifacts(draft)
+    return ExportResult(
+        output.path,
+        size,
+        description.deployed,
+        origin,
+        len(verified),
+        difference,
+        precision,
+        share,
+        len(own),
+        description.model_id,
+        stage.run_id,
+    )
+
+
+def _write(graph: onnx.ModelProto, facts: dict[str, str], file: Path) -> None:
+    graph.producer_name, graph.producer_version = "adaptctl", __version__
+    onnx.helper.set_model_props(graph, facts)
+    file.write_bytes(graph.SerializeToString())
 
 
 def _trace_classifier(folder: ModelFolder) -> tuple[onnx.ModelProto, Verifier]:
-    variant, preprocessing = folder.description.deployed, folder.description.preprocessing
-    deployed = folder.weights(variant).calibrated(folder.description.variants[variant], takes_pixels=True)
-    graph = trace(deployed, preprocessing.size, [PROBABILITIES, FEATURES])
-    return graph, partial(largest_difference, deployed, preprocessing)
+    variant = folder.description.deployed
+    graph, deployed = trace_classifier(folder.weights(variant), folder.description.variants[variant])
+    return graph, partial(largest_difference, deployed, folder.description.preprocessing)
 
 
 def _trace_detector(folder: DetectorFolder, paths: list[Path]) -> tuple[onnx.ModelProto, Verifier]:
@@ -102,39 +163,59 @@ def _trace_detector(folder: DetectorFolder, paths: list[Path]) -> tuple[onnx.Mod
 
     weights = folder.weights(folder.description.deployed)
     deployed = TorchDetector(weights, torch.device("cpu"))
-    graph = trace_detector(deployed.module, load_frame(paths[0], weights.framing).pixels, OUTPUTS)
+    graph = trace_detector(deployed.module, load_frame(paths[0], weights.framing).pixels)
     return graph, partial(largest_box_difference, deployed)
 
 
-def _verification_images(folder: ModelFolder | DetectorFolder, given: Path | None) -> tuple[str, list[Path]]:
-    def some_readable(paths: Iterable[Path]) -> list[Path]:
-        shuffled = list(paths)
-        random.Random(0).shuffle(shuffled)
-        readable = (path for path in shuffled if _is_readable(path, folder.description.preprocessing))
-        return list(islice(readable, VERIFIED_IMAGES))
+def _reduce(
+    graph: onnx.ModelProto,
+    facts: dict[str, str],
+    draft: Path,
+    paths: list[Path],
+    wanted: Preprocessing | Framing,
+) -> tuple[onnx.ModelProto, float]:
+    """The fastest graph that agrees with the full one, which is at `draft`. It takes that one's place."""
 
-    if given:
-        root, names = list_images(given)
-        if paths := some_readable(root / name for name in names):
-            return "given", paths
-        raise InputError(f"No image in {given} can be read. Give another --images.")
-    if (folder.path / SITE_DATA_FILE).is_file():
-        site = SiteRecord.read(folder.path / SITE_DATA_FILE)
-        if paths := some_readable(Path(site.root, name) for name in site.paths):
-            return "site", paths
-    manifest = folder.source_data()
-    paths = (
-        some_readable(Path(manifest.roots[s.domain], s.path) for s in manifest.samples) if manifest else []
+    def batches() -> Iterator[Pixels]:
+        for path in paths[:CALIBRATION_IMAGES]:
+            yield (
+                load_frame(path, wanted).pixels if isinstance(wanted, Framing) else load_pixels(path, wanted)
+            )[None]
+
+    precision, compared = facts[PRECISION_KEY], paths[-COMPARED_IMAGES:]  # others, where there are enough
+    full = [answer for answer, _ in _run(draft, compared, "Running the full model")]
+    problem: str | None = "this backbone has no layers that gain from it"
+    for reduced in int8_graphs(graph, batches) if precision == "int8" else [in_fp16(graph)]:
+        _write(reduced, facts, draft)
+        # fp16 overflows only where it really runs in fp16.
+        answers = _run(draft, compared, f"Running {precision}", "auto" if precision == "fp16" else "cpu")
+        share, problem = agreement(full, [answer for answer, _ in answers])
+        if problem is None:
+            return reduced, share
+        log.info("Not this %s graph: %s.", precision, problem)
+    raise CheckFailed(
+        f"In {precision} the model loses too much, so no file was written: {problem}. "
+        f"Export without --{precision}."
     )
-    return "source" if paths else "generated", paths
 
 
-def _is_readable(path: Path, preprocessing: Preprocessing | Framing) -> bool:
-    try:
-        if isinstance(preprocessing, Framing):
-            load_frame(path, preprocessing)
-        else:
-            load_pixels(path, preprocessing)
-    except UnreadableImage:
-        return False
-    return True
+def _features(folder: ModelFolder | DetectorFolder, file: Path, paths: list[Path], precision: str) -> Vector:
+    if precision != "fp32" or isinstance(folder, DetectorFolder):
+        return np.stack([features for _, features in _run(file, paths, "Summarising for drift")])
+    # As `train` or `adapt` computed them, so that the cache has them.
+    weights, settings = folder.weights(folder.description.deployed), folder.settings
+    int8 = settings.model.int8_features and (
+        folder.description.deployed == "source" or settings.adapt.trainable == "head"
+    )
+    loop = settings.adapt if len(folder.description.variants) > 1 else settings.train
+    files = hash_images(paths, decode=False)[0]
+    return trunk_features(weights, files, choose_compute("auto", loop.precision), int8=int8).values.numpy()
+
+
+def _run(file: Path, paths: Sequence[Path], title: str, device: str = "cpu") -> list[tuple[Any, Any]]:
+    results = []
+    for result in track(open_either(file, device).with_features(paths), title, len(paths)):
+        if isinstance(result, UnreadableImage):
+            raise result
+        results.append(result)
+    return results

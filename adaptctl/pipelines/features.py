@@ -5,7 +5,7 @@ from pathlib import Path
 
 from adaptctl.data.files import warn_unreadable
 from adaptctl.models.folder import open_model
-from adaptctl.models.pack import Pack
+from adaptctl.models.pack import PACK_START, Pack
 from adaptctl.outputs import Output
 from adaptctl.pipelines.site_images import require_two, sample_site
 from adaptctl.pipelines.source_data import SourceImages
@@ -42,7 +42,7 @@ def features(
     folder, data = open_model(Path(model)), Path(data)
     resolved = adaptation_settings(folder.recipe, profile, settings)
     compute = choose_compute(device, resolved.adapt.precision)
-    output = Output(Path(out), force, [folder.path, data])
+    output = Output(Path(out), force, [folder.path, data], start=PACK_START)
     weights = folder.weights(folder.description.deployed)
     labelled = SourceImages.read([data], folder, resolved.adapt.max_images) if labels else None
     files = (

@@ -81,9 +81,5 @@ def federate_node(
 
 def _check_record(out: Path, data: Path) -> None:
     """A record is only ever added to, since what a node has sent stays sent."""
-    is_record = False
-    if out.is_file():
-        with out.open("rb") as stream:
-            is_record = stream.read(9) == b'{"node": '
-    Output(out, is_record, [data])
+    Output(out, True, [data], start=rb'\{"node": ')
     out.parent.mkdir(parents=True, exist_ok=True)

@@ -49,15 +49,20 @@ def pick(
     located = locate(name, data_dir) if data_dir else located_at(Path(swept.folder), name)
     output = Output(Path(out), force, [located.folder, folder / PLAN_FILE], MODEL_ENTRIES)
     domain = domain_index(located, test_env)
-    choice = RULES[DEFAULT_RULE].choose(grouped(read_runs(folder)[0]).get((name, algorithm, domain, trial_seed), []))
+    choice = RULES[DEFAULT_RULE].choose(
+        grouped(read_runs(folder)[0]).get((name, algorithm, domain, trial_seed), [])
+    )
     if choice is None:
-        raise InputError(f"{folder} has no run of {algorithm} with test domain {domain} in trial {trial_seed}.")
+        raise InputError(
+            f"{folder} has no run of {algorithm} with test domain {domain} in trial {trial_seed}."
+        )
     job = Job.read(choice.run.folder / JOB_FILE)
     try:
         tensors = load_file(choice.run.folder / SELECTED_FILE)
     except (OSError, SafetensorError) as error:
         raise InputError(
-            f"{choice.run.folder} kept no weights. Train it again: adaptctl train --dataset {name} --algorithm "
+            f"{choice.run.folder} kept no weights. Train it again: "
+            f"adaptctl train --dataset {name} --algorithm "
             f"{algorithm} --test-env {domain} --trial-seed {trial_seed} --hparams-seed {job.hparams_seed} "
             f"--seed {job.seed}, with the sweep's settings."
         ) from error

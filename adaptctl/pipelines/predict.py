@@ -1,26 +1,35 @@
 """Batch inference with an ONNX file."""
 
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import nullcontext
-from dataclasses import dataclass, field
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from adaptctl.data.images import UnreadableImage, open_upright
-from adaptctl.data.site import list_images
-from adaptctl.errors import CheckFailed, InputError
-from adaptctl.hardware import map_ahead
+import numpy as np
+
+from adaptctl.data.files import IMAGE_SUFFIXES
+from adaptctl.data.images import open_upright
+from adaptctl.data.listing import LIST_SUFFIXES, list_inputs
+from adaptctl.data.video import is_video
+from adaptctl.errors import InputError, unknown_name
+from adaptctl.hardware import map_ahead, usable_cores
 from adaptctl.outputs import Output
-from adaptctl.progress import track
-from adaptctl.records import StrPath
-from adaptctl.runtime.box_files import BOX_COLUMNS, Results, box_rows, write_coco
-from adaptctl.runtime.classifier import OnnxClassifier
-from adaptctl.runtime.detector import CONFIDENT, Found, OnnxDetector
+from adaptctl.pipelines.answering import Question, Tally, answer_awaited, check_error_rate
+from adaptctl.pipelines.predict_sites import SitesResult, predict_sites
+from adaptctl.pipelines.rollout_folder import ROLLOUT_FILE
+from adaptctl.records import StrPath, digest_of
+from adaptctl.runtime.answers import Answer
+from adaptctl.runtime.detector import CONFIDENT, Found
 from adaptctl.runtime.drawing import draw_boxes
+from adaptctl.runtime.drift import Drift
+from adaptctl.runtime.ledger import LEDGER_FILE, Ledger, open_ledger, stamp_of
 from adaptctl.runtime.model_file import open_model_file
-from adaptctl.runtime.rows import COLUMNS, WRITERS, Row
+from adaptctl.runtime.prediction_files import START, WRITERS, Layout
+from adaptctl.runtime.predictor import Asked, Predictor
 
 DRAWN_MARK = ".adaptctl-drawn"
+SUFFIXES = {"csv": ".csv", "jsonl": ".jsonl", "coco": ".json", "megadetector": ".json"}
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -31,22 +40,8 @@ class PredictResult:
     per_class: dict[str, int]
     """Images, or for a detector boxes."""
     provider: str
-
-
-@dataclass
-class _Job:
-    root: Path
-    names: list[str]
-    counts: Counter[str] = field(default_factory=Counter)
-    errors: int = 0
-
-    def paths(self) -> Iterator[Path]:
-        return (self.root / name for name in self.names)
-
-    def count_error(self, name: str, cause: str) -> None:
-        self.errors += 1
-        if self.errors == len(self.names):
-            raise InputError(f"No image in {self.root} can be read; {name}: {cause}. Check the copy.")
+    model_id: str
+    drift: Drift
 
 
 def predict(
@@ -54,92 +49,124 @@ def predict(
     images: StrPath,
     out: StrPath,
     *,
-    max_error_rate: float | None = None,
+    format: str | None = None,
+    top_k: int = 1,
     min_score: float | None = None,
+    every: int | None = None,
+    columns: Sequence[str] = (),
+    max_error_rate: float | None = None,
     draw: StrPath | None = None,
+    ray: bool = False,
     device: str = "auto",
     force: bool = False,
-) -> PredictResult:
-    """Write the answers, in path order, to a `.csv`, a `.jsonl` or, for a detector, a COCO `.json` file.
+) -> PredictResult | SitesResult:
+    """Write the answers in path order, or a list's own. With a rollout as `model`, run each site's new files.
 
     An unreadable image gets an error row. Above `max_error_rate`, the file is written and CheckFailed raised.
-    For a detector, `min_score` leaves out weaker boxes, and the folder `draw` gets each image with its boxes.
     """
-    inputs, suffix = [Path(model), Path(images)], Path(out).suffix.lower()
-    file = open_model_file(model, device)
-    finds_boxes = file.description.task == "detection"
-    if suffix not in (suffixes := [*WRITERS, ".json"] if finds_boxes else [*WRITERS]):
-        raise InputError(
-            f"--out {out} must end in {' or '.join(suffixes)} for a "
-            f"{'detector' if finds_boxes else 'classifier'}."
+    model, images, asked = Path(model), Path(images), Asked(top_k, min_score or 0, every, tuple(columns))
+    if (model / ROLLOUT_FILE).is_file():
+        if draw:
+            raise InputError("--draw is for one ONNX file. Leave it out.")
+        return predict_sites(
+            model, images, Path(out), format or "csv", asked, max_error_rate, device, ray=ray
         )
-    if not finds_boxes and (draw or min_score is not None):
-        raise InputError("--draw and --min-score are for detectors. Leave them out.")
-    output = Output(Path(out), force, inputs)
-    job = _Job(*list_images(Path(images)))
-    entries = [DRAWN_MARK, *(_drawn_name(name).split("/")[0] for name in job.names)]
-    pictures = Output(Path(draw), force, [*inputs, output.path], entries) if draw else None
+    alone = images.is_file() and not (is_video(images.name) or images.suffix.lower() in LIST_SUFFIXES)
+    file = open_model_file(model, device, threads=usable_cores() if alone else 1)
+    description = file.description
+    write = WRITERS[_format_of(Path(out), format, description.task)]
+    if (draw and description.task != "detection") or (top_k > 1 and description.task == "detection"):
+        raise InputError("--draw is for detectors, and --top-k for classifiers. Leave it out.")
+    output = Output(Path(out), force, [model, images], start=START)
+    inputs = list_inputs(images, videos=every is not None)
 
-    with output.staged() as work, pictures.staged() if pictures else nullcontext() as drawn:
-        classes = file.description.labels
-        if finds_boxes:
-            results = _detections(OnnxDetector(file), job, min_score or 0)
-            if drawn:
-                results = _drawing(
-                    results, job.root, drawn.result, classes, CONFIDENT if min_score is None else 0
+    with output.staged() as work:
+        with open_ledger(work.checkpoints) as ledger:
+            job = digest_of(stamp_of(model), description.model_id, vars(asked), inputs.root.resolve())[:16]
+            listed, awaited = ledger.enter(inputs, job=job)
+            if awaited < listed:
+                log.info("Resuming: %d of %d files are done.", listed - awaited, listed)
+            pictures = draw and _picture_folder(Path(draw), force, [model, images, output.path], ledger)
+            predictor = Predictor(file, **vars(asked))
+            answer_awaited(ledger, predictor, Question(model, inputs.root, asked, device), awaited, ray=ray)
+            tally = Tally.of(ledger.answers())
+            if tally.unread < listed:
+                write(
+                    work.result, ledger.answers, Layout(description, top_k, tally.has_frames, asked.columns)
                 )
-            if suffix == ".json":
-                write_coco(work.result, results, classes)
-            else:
-                WRITERS[suffix](work.result, BOX_COLUMNS, box_rows(results, classes))
-        else:
-            WRITERS[suffix](work.result, COLUMNS, _class_rows(OnnxClassifier(file), job))
-    if max_error_rate is not None and job.errors / len(job.names) > max_error_rate:
-        raise CheckFailed(
-            f"{job.errors} of {len(job.names)} images could not be read, "
-            f"above --max-error-rate {max_error_rate}. "
-            f"The error column of {out} gives the causes."
+                if pictures:
+                    _draw(
+                        pictures,
+                        inputs.root,
+                        ledger,
+                        description.labels,
+                        CONFIDENT if min_score is None else 0,
+                    )
+        if tally.unread == listed:
+            (work.checkpoints / LEDGER_FILE).unlink()  # there is nothing to resume
+            raise InputError(
+                f"No image in {images} can be read; {tally.first_error}. Check the copy."
+                if listed
+                else f"{images} holds no images. Give a folder with {' '.join(IMAGE_SUFFIXES)} files."
+            )
+    drift = tally.drift.reading()
+    if drift.moved:
+        log.warning(
+            "These images have moved away from those the model was made for (drift %.2f). Adapt again.",
+            drift.score,
         )
-    per_class = {name: job.counts[name] for name in classes}
-    return PredictResult(output.path, len(job.names), job.errors, per_class, file.session.provider)
+    check_error_rate(tally.errors, listed, max_error_rate, out)
+    per_class = {name: tally.per_class[name] for name in description.labels}
+    return PredictResult(
+        output.path, listed, tally.errors, per_class, file.session.provider, description.model_id, drift
+    )
 
 
-def _class_rows(classifier: OnnxClassifier, job: _Job) -> Iterator[Row]:
-    predictions = track(classifier.predict(job.paths()), "Predicting", len(job.names))
-    for name, prediction in zip(job.names, predictions, strict=True):
-        if prediction.label is None:
-            job.count_error(name, str(prediction.error))
-        else:
-            job.counts[prediction.label] += 1
-        yield {"path": name, **vars(prediction)}
+def _format_of(out: Path, given: str | None, task: str) -> str:
+    if given and given not in SUFFIXES:
+        raise unknown_name("format", given, SUFFIXES)
+    if given == "coco" and task != "detection":
+        raise InputError("COCO JSON holds boxes. For a classifier, use --format megadetector.")
+    # Without --format, a classifier's .json would be a guess at what its reader expects.
+    allowed = [given] if given else ["csv", "jsonl", "coco"] if task == "detection" else ["csv", "jsonl"]
+    for name in allowed:
+        if out.suffix.lower() == SUFFIXES[name]:
+            return name
+    endings = " or ".join(SUFFIXES[name] for name in allowed)
+    other = "" if given else " MegaDetector's JSON needs --format megadetector."
+    raise InputError(
+        f"--out {out} must end in {endings} for "
+        f"{given or ('a detector' if task == 'detection' else 'a classifier')}.{other}"
+    )
 
 
-def _detections(detector: OnnxDetector, job: _Job, min_score: float) -> Results:
-    results = track(detector.detect(job.paths()), "Predicting", len(job.names))
-    for name, found in zip(job.names, results, strict=True):
-        if isinstance(found, UnreadableImage):
-            job.count_error(name, found.cause)
-        else:
-            found = found.at_least(min_score)
-            job.counts.update(detector.classes[label] for label in found.labels)
-        yield name, found
+def _picture_folder(folder: Path, force: bool, apart_from: list[Path], ledger: Ledger) -> Output:
+    names = (name for part in (ledger.awaited(), (name for name, _ in ledger.answers())) for name in part)
+    return Output(folder, force, apart_from, [DRAWN_MARK, *{_drawn_path(name).parts[0] for name in names}])
 
 
-def _drawing(results: Results, root: Path, folder: Path, classes: list[str], min_score: float) -> Results:
-    def draw(result: tuple[str, Found | UnreadableImage]) -> tuple[str, Found | UnreadableImage]:
-        name, found = result
-        if isinstance(found, Found):
-            file = folder / _drawn_name(name)
+def _draw(pictures: Output, root: Path, ledger: Ledger, classes: list[str], min_score: float) -> None:
+    def draw(item: tuple[str, Answer]) -> None:
+        name, answer = item
+        for view in () if is_video(name) else answer["views"]:
+            shown = [one for one in view["findings"] if one["score"] >= min_score]
+            boxes, scores = (np.array([one[key] for one in shown], np.float32) for key in ("box", "score"))
+            labels = np.array([classes.index(one["label"]) for one in shown], np.int64)
+            file = work.result / _drawn_path(name)
             file.parent.mkdir(parents=True, exist_ok=True)
-            draw_boxes(open_upright(root / name), found.at_least(min_score), classes).save(
+            draw_boxes(open_upright(root / name), Found(boxes, scores, labels, view["size"]), classes).save(
                 file, "JPEG", quality=90
             )
-        return result
 
-    (folder / DRAWN_MARK).touch()
-    return map_ahead(draw, results)
+    with pictures.staged() as work:
+        (work.result / DRAWN_MARK).touch()
+        for _ in map_ahead(draw, ledger.answers()):
+            pass
 
 
-def _drawn_name(name: str) -> str:
-    """The old ending stays, or a.png and a.jpg would become one file."""
-    return name if name.lower().endswith((".jpg", ".jpeg")) else f"{name}.jpg"
+def _drawn_path(name: str) -> Path:
+    """Inside the folder, wherever a list's path led. The old ending stays, or a.png and a.jpg
+    would be one.
+    """
+    path = Path(name if name.lower().endswith((".jpg", ".jpeg")) else f"{name}.jpg")
+    return Path(*("__" if part == ".." else part for part in path.parts[bool(path.anchor) :]))

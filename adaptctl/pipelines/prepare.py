@@ -6,6 +6,7 @@ from pathlib import Path
 
 from adaptctl.data.labelled import LabelledData
 from adaptctl.data.manifest import MANIFEST_FILE, BoxManifest, Manifest
+from adaptctl.data.splits import BURST
 from adaptctl.outputs import Output
 from adaptctl.records import StrPath
 from adaptctl.settings.profiles import Overrides, load_detector_settings, load_settings, stated_task
@@ -21,6 +22,11 @@ class PrepareResult:
     per_class: dict[str, int]
     """Images, or for a detector boxes."""
     held_out: int
+    domains: int
+    groups: int
+    """Stated cameras or sequences, each on one side of a drawn split."""
+    bursts: int
+    """The same, found from EXIF times."""
     duplicates: int
     """Files that are exact copies of another. Copies stay on one side of the split."""
     unreadable: dict[str, str]
@@ -53,6 +59,8 @@ def prepare(
     else:
         manifest = labelled.classes(load_settings(profile, settings, "data").data, seed)
         counts = Counter(sample.label for sample in manifest.samples)
+    groups = {sample.group for sample in manifest.samples if sample.group}
+    bursts = sum(group.startswith(BURST) for group in groups)
     with output.staged() as work:
         manifest.write(work.result / MANIFEST_FILE)
     return PrepareResult(
@@ -63,6 +71,9 @@ def prepare(
         boxes=counts.total() if manifest.task == "detection" else 0,
         per_class={name: counts[name] for name in manifest.classes},
         held_out=len(manifest.split("held-out")),
+        domains=len(manifest.roots),
+        groups=len(groups) - bursts,
+        bursts=bursts,
         duplicates=len(manifest.samples) - len({sample.digest for sample in manifest.samples}),
         unreadable=manifest.unreadable,
         fingerprint=manifest.fingerprint,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from adaptctl.benchmark.rendering import FORMATS, SUFFIXES, render
+from adaptctl.benchmark.rendering import FORMATS, START, SUFFIXES, render
 from adaptctl.benchmark.selection import RULES, rule_named
 from adaptctl.benchmark.sweep_folder import read_runs
 from adaptctl.benchmark.tables import Table, caveats, tabulate
@@ -32,15 +32,16 @@ def results(
     rules = [rule_named(rule)] if rule else list(RULES)
     if out and Path(out).suffix.lower() not in SUFFIXES:
         raise InputError(f"--out {out} must end in {' or '.join(SUFFIXES)}.")
-    output = Output(Path(out), force) if out else None
+    output = Output(Path(out), force, start=START) if out else None
     runs, notes = read_runs(Path(directory))
     if not runs:
         raise InputError(
-            " ".join([f"{directory} has no run with a record in {RECORDS_FILE}.", *notes, "Give a sweep's folder."])
+            " ".join(
+                [f"{directory} has no run with a record in {RECORDS_FILE}.", *notes, "Give a sweep's folder."]
+            )
         )
     tables = [table for name in rules for table in tabulate(runs, name)]
     found = Results(len(runs), tables, notes + caveats(runs, tables))
     if output:
-        with output.staged() as work:
-            work.result.write_text(found.render(SUFFIXES[output.path.suffix.lower()]), "utf-8", "backslashreplace")
+        output.write_text(found.render(SUFFIXES[output.path.suffix.lower()]))
     return found

@@ -1,6 +1,7 @@
 """DomainBed's sweep: each algorithm, with each domain held out, over random draws and trials."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -23,7 +24,7 @@ from adaptctl.progress import track
 from adaptctl.records import StrPath
 from adaptctl.settings.hyperparameters import IN_A_TRIAL, Recipe
 from adaptctl.settings.profiles import Overrides, flatten
-from adaptctl.tracking.run import Run, tracked
+from adaptctl.tracking.run import Run, tracked, within
 from adaptctl.training.devices import Compute, choose_compute
 from adaptctl.workers import Failure, connect_to_ray, run_each
 
@@ -65,13 +66,17 @@ def sweep(
     dry_run: bool = False,
     device: str = "auto",
 ) -> SweepResult:
-    """Run the jobs that `out` lacks. The first draw is the defaults. `pairs` also holds out every two domains."""
+    """Run the jobs that `out` lacks. The first draw is the defaults. `pairs` also holds out every
+    two domains.
+    """
     chosen = contenders(algorithms or (["ERM"] if methods else list(BUILT_IN)), methods)
     names = hyperparameter_names(*(ALGORITHMS.find(algorithm)[1] for algorithm, _ in chosen))
-    given = [datasets] if isinstance(datasets, str | Path) else datasets
+    given = [datasets] if isinstance(datasets, str | os.PathLike) else datasets
     located = {one.name: one for one in (locate(dataset, data_dir) for dataset in given)}
     if len(located) != len(given) or min(len(given), draws, trials) < 1:
-        raise InputError("Give one or more data sets with different names, and at least one draw and one trial.")
+        raise InputError(
+            "Give one or more data sets with different names, and at least one draw and one trial."
+        )
     recipes, jobs = {}, list[Job]()
     for name, one in located.items():
         recipes[name] = Recipe.load(profile or one.kind.profile, settings, hparams, names, IN_A_TRIAL)
@@ -96,9 +101,14 @@ def sweep(
     if ray:
         connect_to_ray()
 
-    with own_folder(folder, PLAN_FILE, [one.folder for one in located.values()]), tracked("sweep", folder.name) as run:
+    with (
+        own_folder(folder, PLAN_FILE, [one.folder for one in located.values()]),
+        tracked("sweep", folder.name) as run,
+    ):
         grounds = _prepare(folder, located, recipes, jobs, {job.dataset for job in waiting}, compute)
-        run.params({"datasets": list(located), "algorithms": sorted({job.title for job in jobs}), "jobs": len(jobs)})
+        run.params(
+            {"datasets": list(located), "algorithms": sorted({job.title for job in jobs}), "jobs": len(jobs)}
+        )
         run.tags(output=folder.resolve())
         failed, parent = {}, run.id
         shared = Field(folder.resolve(), grounds, device, keep_weights)
@@ -109,7 +119,11 @@ def sweep(
                 log.warning("%s failed: %s", job.name, outcome.cause)
             _log_job(job, outcome, parent)
         return replace(
-            planned, ran=len(waiting) - len(failed), failed=failed, results=_summarise(folder, run), run_id=parent
+            planned,
+            ran=len(waiting) - len(failed),
+            failed=failed,
+            results=_summarise(folder, run),
+            run_id=parent,
         )
 
 
@@ -133,12 +147,14 @@ def _prepare(
             fixed=sorted(key.rpartition(".")[2] for key in recipe.overrides),
         )
         before, now = (
-            dict(flatten(one.model_dump(exclude={"folder"}))) for one in (plan.datasets.get(name, swept), swept)
+            dict(flatten(one.model_dump(exclude={"folder"})))
+            for one in (plan.datasets.get(name, swept), swept)
         )
         if changed := [key for key in before | now if before.get(key) != now.get(key)]:
             what = "images" if changed[0] == "fingerprint" else f"{changed[0].removeprefix('settings.')}"
             raise InputError(
-                f"{folder} holds a sweep of {name} with other {what} ({before.get(changed[0])}), and mixing the "
+                f"{folder} holds a sweep of {name} with other {what} ({before.get(changed[0])}), "
+                "and mixing the "
                 "two would not be a fair comparison. Repeat that command, or choose another --out."
             )
         plan = plan.replace(datasets=plan.datasets | {name: swept})
@@ -149,16 +165,14 @@ def _prepare(
 
 def _workers(jobs: Sequence[Job], compute: Compute) -> int:
     """A small step cannot use many cores. A large one can, and needs the memory."""
-    large = any(
-        job.settings.model.size > SMALL_SIDE and job.settings.train.needs_pixels for job in jobs
-    )
+    large = any(job.settings.model.size > SMALL_SIDE and job.settings.train.needs_pixels for job in jobs)
     if large or compute.device.type != "cpu":
         return 1
     return max(1, min(usable_cores(), len(jobs) // FEWEST_JOBS_A_WORKER))
 
 
 def _log_job(job: Job, outcome: Records | Failure, parent: str | None) -> None:
-    with tracked("job", job.name, parent_id=parent) as run:
+    with within(parent), tracked("job", job.name, waits=False) as run:
         record_settings(run, job.settings, **job.model_dump(exclude={"settings", "format_version"}))
         run.tags(method=job.title, dataset=job.dataset)
         if isinstance(outcome, Failure) or not outcome:
@@ -168,7 +182,8 @@ def _log_job(job: Job, outcome: Records | Failure, parent: str | None) -> None:
         run.tags(site_name=", ".join(names[domain] for domain in job.test_envs))
         accuracy = fmean(chosen.inside[domain] for domain in job.test_envs)
         run.metrics(
-            {"held_out/accuracy": training_domain_score(chosen, job.test_envs), "test/accuracy": accuracy}, chosen.step
+            {"held_out/accuracy": training_domain_score(chosen, job.test_envs), "test/accuracy": accuracy},
+            chosen.step,
         )
 
 

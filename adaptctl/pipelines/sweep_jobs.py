@@ -18,7 +18,7 @@ from adaptctl.outputs import Output
 from adaptctl.pipelines.trial import Ground, Records, Trial, plan_job
 from adaptctl.records import digest_of
 from adaptctl.settings.hyperparameters import Recipe
-from adaptctl.settings.profiles import SOURCE_SECTIONS, adaptation_settings
+from adaptctl.settings.profiles import adaptation_settings, for_adaptation
 from adaptctl.settings.search import LogUniform, draw
 from adaptctl.training.devices import choose_compute
 from adaptctl.training.loop import Trainer
@@ -36,7 +36,9 @@ def contenders(algorithms: Sequence[str], methods: Sequence[str]) -> list[tuple[
         if not ALGORITHMS.spelling(algorithm) and name.lower() in METHODS:
             algorithm, method = "ERM", name
         if method and ((kind := look_up(METHODS, "method", method)).takes_peers or kind.adds_unknown):
-            raise InputError(f"{method} cannot be swept: a trial has one source model and a closed set of classes.")
+            raise InputError(
+                f"{method} cannot be swept: a trial has one source model and a closed set of classes."
+            )
         chosen.append((ALGORITHMS.find(algorithm)[0], method.lower() or None))
     return list(dict.fromkeys(chosen))
 
@@ -56,7 +58,9 @@ def list_jobs(
     held_out = [[domain] for domain in test_envs]
     if pairs and domains > 2:
         held_out += [list(pair) for pair in combinations(range(domains), 2) if set(pair) & set(test_envs)]
-    for trial_seed, hparams_seed, envs, (algorithm, method) in product(range(trials), range(draws), held_out, chosen):
+    for trial_seed, hparams_seed, envs, (algorithm, method) in product(
+        range(trials), range(draws), held_out, chosen
+    ):
         job = plan_job(dataset, algorithm, envs, recipe, hparams_seed, trial_seed)
         yield _adapting(job, method, recipe) if method else job
 
@@ -66,7 +70,7 @@ def _adapting(job: Job, method: str, recipe: Recipe) -> Job:
     own = adaptation_settings(job.settings, None, None, values).adapt
     factor = draw({"adapt_lr": ADAPTATION_RATE}, job.hparams_seed, job.trial_seed).get("adapt_lr", 1)
     values |= {"lr": factor * own.lr, "trunk_lr": factor * own.trunk_lr}
-    stated = {k: v for k, v in recipe.overrides.items() if "." in k and k.split(".")[0] not in SOURCE_SECTIONS}
+    stated = for_adaptation(recipe.overrides)
     return job.replace(method=method, settings=adaptation_settings(job.settings, None, stated, values))
 
 

@@ -29,6 +29,7 @@ from adaptctl.settings.schema import Settings
 from adaptctl.training.devices import choose_compute
 from adaptctl.training.features import without_lossy_int8
 from adaptctl.training.inputs import domain_epoch
+from adaptctl.training.peers import among_processes
 
 log = logging.getLogger(__name__)
 
@@ -60,16 +61,23 @@ def train_classifier(
     pooled = kind is Erm
     recipe = Recipe.load(profile, overrides, hparams, hyperparameter_names(kind), {} if pooled else BY_DOMAIN)
     resolved = recipe.shared()
+    resolved = resolved.replace(train=among_processes(resolved.train))
     compute = choose_compute(device, resolved.train.precision)
     manifest = data.classes(resolved.data, seed)
     check_classes(manifest, output.inputs)
     if kind.compares_domains and len(manifest.roots) == 1:
         log.warning("%s compares domains, and with one it is plain ERM. Give one DATA for each.", algorithm)
     training, held_out = (labelled_split(manifest, manifest.classes, side) for side in ("train", "held-out"))
-    steps = resolved.train.steps_for(domain_epoch(len(training.labels), len(manifest.roots), resolved.train.batch_size))
+    steps = resolved.train.steps_for(
+        domain_epoch(len(training.labels), len(manifest.roots), resolved.train.batch_size)
+    )
     resolved = resolved.replace(hparams=recipe.own(kind.search, steps))
     weights = initial_weights(resolved.model, len(manifest.classes), seed)
-    examples = [file.digest for file in training.images.files], training.labels.tolist(), training.domains.tolist()
+    examples = (
+        [file.digest for file in training.images.files],
+        training.labels.tolist(),
+        training.domains.tolist(),
+    )
     job = digest_of(algorithm, resolved.model_dump(), seed, examples, weights.trunk_digest)
 
     with source_run(output, job, manifest, algorithm, seed, compute) as run:
@@ -86,11 +94,18 @@ def train_classifier(
             run.trainer,
             kind.search.model_validate(resolved.hparams),
         )
-        return write_classifier(run, weights.updated(classifier), manifest.classes, training, held_out, resolved)
+        return write_classifier(
+            run, weights.updated(classifier), manifest.classes, training, held_out, resolved
+        )
 
 
 def write_classifier(
-    run: SourceRun, weights: Weights, classes: list[str], training: LabelledSet[Any], held_out: LabelledSet[Any], settings: Settings
+    run: SourceRun,
+    weights: Weights,
+    classes: list[str],
+    training: LabelledSet[Any],
+    held_out: LabelledSet[Any],
+    settings: Settings,
 ) -> TrainResult:
     """Calibrate, score and store a trained classifier."""
     compute = run.trainer.compute
@@ -101,7 +116,9 @@ def write_classifier(
     temperature = fit_temperature(logits, held_out.labels)
     headline = {}
     if len(exact):
-        headline = score((logits / temperature).softmax(dim=1).numpy(), held_out.labels.numpy(), classes).headline()
+        headline = score(
+            (logits / temperature).softmax(dim=1).numpy(), held_out.labels.numpy(), classes
+        ).headline()
         run.history(headline)
     description = ModelDescription(
         classes=classes,

@@ -18,6 +18,7 @@ from adaptctl.records import digest_of
 from adaptctl.runtime.description import DetectorDescription
 from adaptctl.settings.detection import DetectorSettings
 from adaptctl.training.devices import choose_compute
+from adaptctl.training.peers import among_processes
 from adaptctl.training.sizing import sized, steps_for
 
 log = logging.getLogger(__name__)
@@ -42,6 +43,7 @@ def train_detector(
 ) -> TrainDetectorResult:
     if algorithm.lower() != "erm":
         raise InputError(f"--algorithm {algorithm} is not for detectors. Leave it out.")
+    settings = settings.replace(train=among_processes(settings.train))
     compute = choose_compute(device, settings.train.precision)
     manifest = data.boxes(settings.data, seed)
     samples, held_out, classes = manifest.split("train"), manifest.split("held-out"), manifest.classes

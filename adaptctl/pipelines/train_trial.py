@@ -21,6 +21,7 @@ from adaptctl.records import StrPath, digest_of
 from adaptctl.settings.hyperparameters import IN_A_TRIAL, Recipe
 from adaptctl.settings.profiles import Overrides
 from adaptctl.training.devices import choose_compute
+from adaptctl.training.peers import among_processes
 
 
 @dataclass(frozen=True)
@@ -57,13 +58,21 @@ def train_trial(
     output = Output(Path(out), force, [located.folder], MODEL_ENTRIES)
     names = hyperparameter_names(ALGORITHMS.find(algorithm)[1])
     recipe = Recipe.load(profile or located.kind.profile, settings, hparams, names, IN_A_TRIAL)
-    held_out = sorted({domain_index(located, domain) for domain in test_envs or [None]})
+    held_out = sorted({domain_index(located, domain) for domain in test_envs}) or [
+        domain_index(located, None)
+    ]
     job = plan_job(located.name, algorithm, held_out, recipe, hparams_seed, trial_seed, seed)
+    job = job.replace(settings=job.settings.replace(train=among_processes(job.settings.train)))
     compute = choose_compute(device, job.settings.train.precision)
     data, manifest = load_domains(located)
     trial = Trial(Ground.prepare(data, job.settings, compute), job)
     with source_run(
-        output, digest_of(job.model_dump(), data.fingerprint), source_of(trial, manifest), job.algorithm, seed, compute
+        output,
+        digest_of(job.model_dump(), data.fingerprint),
+        source_of(trial, manifest),
+        job.algorithm,
+        seed,
+        compute,
     ) as run:
         return write_trial(run, trial, *trial.run(run.trainer))
 

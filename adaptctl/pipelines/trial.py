@@ -92,7 +92,9 @@ class Trial:
         self.ground, self.job, data = ground, job, ground.data
         self.settings = job.settings.replace(model=job.settings.model.replace(int8_features=ground.int8))
         every = range(len(data.names))
-        self.splits = [data.split(one, job.trial_seed, self.settings.protocol.holdout_fraction) for one in every]
+        self.splits = [
+            data.split(one, job.trial_seed, self.settings.protocol.holdout_fraction) for one in every
+        ]
         self.trained_on = [domain for domain in every if domain not in job.test_envs]
         if not self.trained_on:
             raise InputError(f"Every domain of {data.name} is held out. Leave one to train on.")
@@ -101,8 +103,10 @@ class Trial:
         )
         if unseen := set(range(len(data.classes))) - set(data.labels[self.inside].tolist()):
             raise InputError(
-                f"With {name_some(data.folder_names[one] for one in job.test_envs)} held out, no training image "
-                f"shows {name_some(data.classes[index] for index in sorted(unseen))}. Add some, or remove the class."
+                f"With {name_some(data.folder_names[one] for one in job.test_envs)} held out, "
+                "no training image "
+                f"shows {name_some(data.classes[index] for index in sorted(unseen))}. Add some, "
+                "or remove the class."
             )
 
     def part(self, indices: Tensor) -> LabelledSet[ImageSet]:
@@ -149,13 +153,19 @@ class Trial:
     def _adapted_scores(self, source: Weights, method: Method, trainer: Trainer) -> dict[str, float]:
         """The method's own result, unguarded. It sees the test domain's `in` images, and no label of them."""
         data, compute, int8, settings = self.ground.data, trainer.compute, self.ground.int8, self.settings
-        site = data.images.part(torch.cat([self.splits[one][0] for one in self.job.test_envs])[: settings.adapt.max_images])
+        site = data.images.part(
+            torch.cat([self.splits[one][0] for one in self.job.test_envs])[: settings.adapt.max_images]
+        )
         known = KnownFeatures(site, source.trunk_digest, site.features(source, compute, int8=int8))
         training = self.part(self.inside)
         features = training.images.features(source, compute, int8=int8)
         given = None
         if method.source in ("features", "images"):
-            given = Source(features, training.labels, training.labelled(source, settings.adapt, compute, int8=int8).inputs)
+            given = Source(
+                features,
+                training.labels,
+                training.labelled(source, settings.adapt, compute, int8=int8).inputs,
+            )
         method.require(source.classifier(takes_pixels=settings.adapt.needs_pixels))
         summary = SourceSummary.of(features, training.labels)
         adapted = propose(

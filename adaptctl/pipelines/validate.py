@@ -1,5 +1,6 @@
 """Score a model folder or an ONNX file on labelled images."""
 
+import importlib.util
 import json
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -14,7 +15,6 @@ from adaptctl.data.labelled import LabelledData
 from adaptctl.data.manifest import MANIFEST_FILE, BoxManifest, Manifest, Sample, class_key, read_manifest
 from adaptctl.errors import InputError, name_some
 from adaptctl.evaluation.average_precision import BoxScores, score_boxes
-from adaptctl.evaluation.confusion import draw_confusion
 from adaptctl.evaluation.metrics import Labels, Scores, score
 from adaptctl.models.layout import SOURCE_DATA_FILE
 from adaptctl.outputs import Output
@@ -24,7 +24,7 @@ from adaptctl.records import StrPath
 from adaptctl.runtime.classifier import OnnxClassifier
 from adaptctl.runtime.description import UNKNOWN, Description, ModelDescription, VariantName
 from adaptctl.runtime.detector import OnnxDetector
-from adaptctl.runtime.model_file import open_model_file
+from adaptctl.runtime.predictor import open_either
 from adaptctl.settings.profiles import Overrides, load_detector_settings, note_idle_settings
 from adaptctl.settings.schema import DataSettings
 from adaptctl.tracking.run import tracked
@@ -119,7 +119,9 @@ def validate(
         kind = ValidateResult if isinstance(scores, Scores) else ValidateDetectorResult
         result = kind(**vars(scores), split=split, source=source, unreadable=unreadable, run_id=run.id)
         Path(scratch, SCORES_FILE).write_text(json.dumps(asdict(result)), encoding="utf-8")
-        if isinstance(scores, Scores):
+        if isinstance(scores, Scores) and importlib.util.find_spec("matplotlib"):  # a slim install lacks it
+            from adaptctl.evaluation.confusion import draw_confusion
+
             draw_confusion(scores, Path(scratch, CONFUSION_FILE))
         run.artifacts(*Path(scratch).iterdir())
         if output:
@@ -136,8 +138,7 @@ def _open(model: Path, device: str) -> "Scorer":
         return open_folder(model, device)
     if not model.exists():
         raise InputError(f"{model} does not exist. Give a model folder or an ONNX file.")
-    file = open_model_file(model, device)
-    return OnnxDetector(file) if file.description.task == "detection" else OnnxClassifier(file)
+    return open_either(model, device)
 
 
 def _held_out(holder: Path, description: Description) -> Manifest | BoxManifest:

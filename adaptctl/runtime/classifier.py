@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from adaptctl.data.images import UnreadableImage, Vector
+from adaptctl.data.images import Picture, UnreadableImage, Vector
 from adaptctl.errors import InputError
 from adaptctl.records import StrPath
 from adaptctl.runtime.description import ModelDescription
-from adaptctl.runtime.model_file import ModelFile, open_model_file
+from adaptctl.runtime.model_file import PRECISION_KEY, ModelFile, open_model_file
 
 PROBABILITIES, FEATURES = "probabilities", "features"
 
@@ -29,10 +29,21 @@ class OnnxClassifier:
             raise InputError(f"{path} is a detector. Open it with OnnxDetector.")
         self.description = description
         self.classes = self.description.labels
+        # int8 products scale their input by its range, so in a batch images would affect each other.
+        self._batch_size = 1 if self.session.metadata.get(PRECISION_KEY) == "int8" else None
 
     def probabilities(self, paths: Iterable[StrPath]) -> Iterator[Vector | UnreadableImage]:
         """For each path, in order: one probability for each of `classes`, or why it cannot be read."""
-        return self.session.run_files(PROBABILITIES, map(Path, paths), self.description.preprocessing)
+        return self.session.run_files(
+            [PROBABILITIES], map(Path, paths), self.description.preprocessing, self._batch_size
+        )
+
+    def with_features(self, pictures: Iterable[Picture]) -> Iterator[tuple[Vector, Vector] | UnreadableImage]:
+        count, preprocessing = len(self.classes), self.description.preprocessing
+        for both in self.session.run_files(
+            [PROBABILITIES, FEATURES], pictures, preprocessing, self._batch_size
+        ):
+            yield both if isinstance(both, UnreadableImage) else (both[:count], both[count:])
 
     def predict(self, paths: Iterable[StrPath]) -> Iterator[Prediction]:
         for result in self.probabilities(paths):

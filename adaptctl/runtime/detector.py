@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adaptctl.data.frames import Frame, load_frame
-from adaptctl.data.images import UnreadableImage
+from adaptctl.data.images import Picture, UnreadableImage, Vector
 from adaptctl.errors import InputError
 from adaptctl.hardware import map_ahead
 from adaptctl.records import StrPath
 from adaptctl.runtime.description import DetectorDescription
 from adaptctl.runtime.model_file import ModelFile, open_model_file
 
-OUTPUTS = ("boxes", "scores", "labels")
+OUTPUTS = ("boxes", "scores", "labels", "features")
 CONFIDENT = 0.5
 """The score from which a box is drawn and counted, unless the user says otherwise."""
 
@@ -62,13 +62,24 @@ class OnnxDetector:
 
     def detect(self, paths: Iterable[StrPath]) -> Iterator[Found | UnreadableImage]:
         """For each path, in order: what is in it, or why it cannot be read."""
-        return map_ahead(self._detect_file, map(Path, paths))
+        results = self.with_features(map(Path, paths))
+        return (result if isinstance(result, UnreadableImage) else result[0] for result in results)
+
+    def with_features(
+        self, pictures: Iterable[Picture]
+    ) -> Iterator[tuple[Found, Vector | None] | UnreadableImage]:
+        def detect(picture: Picture) -> tuple[Found, Vector | None] | UnreadableImage:
+            try:
+                return self._run(load_frame(picture, self.description.preprocessing))
+            except UnreadableImage as error:
+                return error
+
+        return map_ahead(detect, pictures)
 
     def detect_frame(self, frame: Frame) -> Found:
-        return Found.in_frame(frame, *self.session.run_all(OUTPUTS, frame.pixels[None]))
+        return self._run(frame)[0]
 
-    def _detect_file(self, path: Path) -> Found | UnreadableImage:
-        try:
-            return self.detect_frame(load_frame(path, self.description.preprocessing))
-        except UnreadableImage as error:
-            return error
+    def _run(self, frame: Frame) -> tuple[Found, Vector | None]:
+        """A file from 0.2.0 has no features."""
+        boxes, scores, labels, *features = self.session.run_all(self.session.outputs, frame.pixels[None])
+        return Found.in_frame(frame, boxes, scores, labels), features[0][0] if features else None

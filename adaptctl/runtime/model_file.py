@@ -13,7 +13,12 @@ from adaptctl.runtime.description import (
     ModelDescription,
     read_description,
 )
+from adaptctl.runtime.drift import FeatureSummary
 from adaptctl.runtime.session import ImageSession
+
+PRECISION_KEY, DRIFT_KEY = "adaptctl.precision", "adaptctl.drift"
+ONNX_START = rb"\x08.\x12\x08adaptctl"
+"""The format's version, then the producer's name."""
 
 
 class ModelFile(NamedTuple):
@@ -21,8 +26,13 @@ class ModelFile(NamedTuple):
     session: ImageSession
     description: ModelDescription | DetectorDescription
 
+    @property
+    def feature_summary(self) -> FeatureSummary | None:
+        text = self.session.metadata.get(DRIFT_KEY)
+        return FeatureSummary.from_json(text, self.path) if text else None
 
-def open_model_file(file: StrPath | ModelFile, device: str) -> ModelFile:
+
+def open_model_file(file: StrPath | ModelFile, device: str, threads: int = 1) -> ModelFile:
     if isinstance(file, ModelFile):
         return file
     file = Path(file)
@@ -30,7 +40,7 @@ def open_model_file(file: StrPath | ModelFile, device: str) -> ModelFile:
         cause = "is a folder" if file.is_dir() else "does not exist"
         raise InputError(f"{file} {cause}. Give an ONNX file made by `adaptctl export`.")
     try:
-        session = ImageSession(file, device)
+        session = ImageSession(file, device, threads)
     except (status.InvalidProtobuf, status.InvalidGraph, status.InvalidArgument, status.Fail) as error:
         raise InputError(f"{file} cannot be loaded ({error}). Copy or export it again.") from error
     if ONNX_METADATA_KEY not in session.metadata:

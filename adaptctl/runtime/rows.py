@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TextIO
 
-COLUMNS = ("path", "label", "score", "error")
 Row = Mapping[str, object]
 # Spreadsheets run a cell that starts with one of these as a formula. A plain number is harmless.
 FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?%?\Z)\s*[=+\-@]")
@@ -39,6 +38,3 @@ def _as_text(column: str, value: object) -> object:
 def write_jsonl(file: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
     with file.open("w", encoding="utf-8") as stream:
         stream.writelines(json.dumps({column: row[column] for column in columns}) + "\n" for row in rows)
-
-
-WRITERS = {".csv": write_csv, ".jsonl": write_jsonl}

@@ -1,49 +1,47 @@
 """An onnxruntime session that takes image files."""
 
-import logging
-import re
-import shutil
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import onnxruntime
+import numpy as np
+from onnxruntime import OrtValue
 
-from adaptctl.data.images import Pixels, Preprocessing, UnreadableImage, Vector, run_readable, try_load_pixels
-from adaptctl.errors import InputError
+from adaptctl.data.images import (
+    Picture,
+    Pixels,
+    Preprocessing,
+    UnreadableImage,
+    Vector,
+    run_readable,
+    try_load_pixels,
+)
 from adaptctl.hardware import chunked, map_ahead
+from adaptctl.runtime.providers import CPU, open_session
 
 INPUT_NAME = "pixels"
-CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 GPU_BATCH = 32
 CPU_BATCH_PIXELS = 50_000
 
-log = logging.getLogger(__name__)
-
 
 class ImageSession:
-    """On a CPU, each core decodes and runs its own images, which beats sharing one batch between cores."""
+    """On a CPU, each core decodes and runs its own images, which beats sharing one batch between cores.
 
-    def __init__(self, model: Path | bytes, device: str) -> None:
-        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
-            raise InputError(f"ONNX files cannot run on --device {device}. Use auto, cpu, cuda or cuda:N.")
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 3
-        providers: list[tuple[str, dict[str, object]]] = [(CPU, {})]
-        wants_gpu = device.startswith("cuda") or (device == "auto" and shutil.which("nvidia-smi"))
-        if wants_gpu and CUDA in onnxruntime.get_available_providers():
-            onnxruntime.preload_dlls()
-            index = int(device.partition(":")[2] or 0)
-            providers.insert(0, (CUDA, {"device_id": index, "cudnn_conv_algo_search": "HEURISTIC"}))
-        self._session = onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
-        # onnxruntime moves to the CPU without an error when CUDA does not load.
+    More `threads` are for when there are fewer images than cores.
+    """
+
+    def __init__(self, model: Path | bytes, device: str, threads: int = 1) -> None:
+        self._session = open_session(model, device, threads)
         self.provider: str = self._session.get_providers()[0]
-        if wants_gpu and self.provider != CUDA:
-            if device != "auto":
-                raise InputError("onnxruntime cannot use CUDA here. Check the driver, or use --device cpu.")
-            log.warning("onnxruntime cannot use this machine's GPU, and runs on the CPU.")
+        self.memory = None if self.provider == CPU else ("cuda", int(device.partition(":")[2] or 0))
+        """Where inputs are bound, if not in plain arrays."""
+        self._bound = threading.local()
+
+    @property
+    def outputs(self) -> list[str]:
+        return [output.name for output in self._session.get_outputs()]
 
     @property
     def metadata(self) -> dict[str, str]:
@@ -53,17 +51,40 @@ class ImageSession:
         return self.run_all([output], pixels)[0]
 
     def run_all(self, outputs: Sequence[str], pixels: Pixels) -> list[Any]:
-        return self._session.run(list(outputs), {INPUT_NAME: pixels})
+        if self.memory is None:
+            return self._session.run(list(outputs), {INPUT_NAME: pixels})
+        # Each thread keeps one buffer on the device for as long as the shape stays.
+        buffer = getattr(self._bound, "buffer", None)
+        if buffer is None or tuple(buffer.shape()) != pixels.shape:
+            buffer = self._bound.buffer = OrtValue.ortvalue_from_shape_and_type(
+                pixels.shape, np.uint8, *self.memory
+            )
+        buffer.update_inplace(np.ascontiguousarray(pixels))
+        binding = self._session.io_binding()
+        binding.bind_ortvalue_input(INPUT_NAME, buffer)
+        for name in outputs:
+            binding.bind_output(name, *self.memory)
+        self._session.run_with_iobinding(binding)
+        return binding.copy_outputs_to_cpu()
 
     def run_files(
-        self, output: str, paths: Iterable[Path], preprocessing: Preprocessing, batch_size: int | None = None
+        self,
+        outputs: Sequence[str],
+        pictures: Iterable[Picture],
+        preprocessing: Preprocessing,
+        batch_size: int | None = None,
     ) -> Iterator[Vector | UnreadableImage]:
-        """One result a path, in order."""
+        """For each picture, in order, its `outputs` end to end."""
+        size = batch_size or (GPU_BATCH if self.memory else max(1, CPU_BATCH_PIXELS // preprocessing.size**2))
 
-        def run_batch(batch: list[Path]) -> list[Vector | UnreadableImage]:
-            loaded = [try_load_pixels(path, preprocessing) for path in batch]
-            return run_readable(lambda pixels: self.run(output, pixels), loaded)
+        def run(pixels: Pixels) -> Vector:
+            # A GPU plans anew for each shape, so a short batch is filled up.
+            whole = (
+                np.resize(pixels, (size, *pixels.shape[1:])) if self.memory and len(pixels) < size else pixels
+            )
+            return np.hstack(self.run_all(outputs, whole))[: len(pixels)]
 
-        if batch_size is None:
-            batch_size = GPU_BATCH if self.provider == CUDA else CPU_BATCH_PIXELS // preprocessing.size**2
-        return chain.from_iterable(map_ahead(run_batch, chunked(paths, max(1, batch_size))))
+        def run_batch(batch: list[Picture]) -> list[Vector | UnreadableImage]:
+            return run_readable(run, [try_load_pixels(picture, preprocessing) for picture in batch])
+
+        return chain.from_iterable(map_ahead(run_batch, chunked(pictures, size)))

@@ -47,7 +47,9 @@ class Recipe:
     ) -> Self:
         """`algorithm_names` are the hyperparameters of all algorithms. Each run ignores the others'."""
         base = load_settings(profile, None, train_defaults=beneath)
-        given = {SYNONYMS.get(name, name): value for name, value in {**base.hparams, **(hparams or {})}.items()}
+        given = {
+            SYNONYMS.get(name, name): value for name, value in {**base.hparams, **(hparams or {})}.items()
+        }
         rest = {}
         for key, value in (overrides or {}).items():
             if key.startswith("hparams.") or key in algorithm_names:

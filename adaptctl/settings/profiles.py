@@ -7,17 +7,16 @@ from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
 from pydantic import ValidationError
 
 from adaptctl.errors import InputError, unknown_name
 from adaptctl.records import StrPath, first_problem
 from adaptctl.settings.detection import DetectorSettings
 from adaptctl.settings.schema import Settings
+from adaptctl.settings.yaml_files import lower_keys, read_yaml
 
 Kind = TypeVar("Kind", Settings, DetectorSettings)
 Overrides = Mapping[str, object]
-MAX_YAML_BYTES = 100_000
 SOURCE_SECTIONS = ("data", "model", "train", "protocol", "hparams")
 
 BARE_SECTIONS = ("model", "data", "tdd", "fada", "alignment", "protocol")
@@ -95,15 +94,9 @@ def flatten(tree: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str,
             yield f"{prefix}{key}", value
 
 
-def read_yaml(file: Traversable, title: str) -> object:
-    with file.open("rb") as stream:
-        text = stream.read(MAX_YAML_BYTES + 1)
-    if len(text) > MAX_YAML_BYTES:
-        raise InputError(f"{title} is over {MAX_YAML_BYTES:,} bytes. Is it the right file?")
-    try:
-        return yaml.safe_load(text)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{title} is not valid YAML: {error}") from error
+def for_adaptation(overrides: Overrides) -> dict[str, object]:
+    """Of what was set for training and adapting together, the keys that name a section of the latter."""
+    return {k: v for k, v in overrides.items() if "." in k and k.split(".")[0] not in SOURCE_SECTIONS}
 
 
 def stated_task(profile: StrPath | None) -> object:
@@ -116,9 +109,12 @@ def _profile_tree(profile: StrPath) -> dict[str, Any]:
     file = shipped.get(str(profile), Path(profile))
     if not file.is_file():
         raise unknown_name("profile or file", str(profile), shipped)
-    tree = read_yaml(file, f"The profile {profile}")
+    tree = lower_keys(read_yaml(file, f"The profile {profile}"), 2)
     if not isinstance(tree, dict):
         raise InputError(f"The profile {profile} must map sections, such as 'train:', to their settings.")
+    tree = {
+        key: value for key, value in tree.items() if value is not None
+    }  # a section with nothing left in it
     if (base := tree.pop("base", None)) is None:
         return tree
     if not isinstance(base, str) or base not in shipped:

@@ -54,8 +54,8 @@ class Hyperparameters(Record):
     def drawn(cls, hparams_seed: int, trial_seed: int, steps: int) -> dict[str, float]:
         values = {}
         for name, field in zip(cls.names(), cls.model_fields.values(), strict=True):
-            space = {name: mark for mark in field.metadata if isinstance(mark, LogUniform | OneOf)}
-            value = draw(space, hparams_seed, trial_seed).get(name, field.default)
+            way = next((mark for mark in field.metadata if isinstance(mark, LogUniform | OneOf)), None)
+            value = draw({name: way} if way else {}, hparams_seed, trial_seed).get(name, field.default)
             if CountsSteps in field.metadata:
                 value = max(1, round(value * steps / PUBLISHED_STEPS))
             values[name] = value
@@ -68,22 +68,20 @@ def draw(space: dict[str, LogUniform | OneOf], hparams_seed: int, trial_seed: in
     return {name: way.draw(RandomState(seed_hash(seed, name))) for name, way in space.items() if hparams_seed}
 
 
-_DROPOUT = OneOf((0.0, 0.1, 0.5))
 _PHOTOS: dict[str, LogUniform | OneOf] = {
     "lr": LogUniform(-5, -3.5),
     "lr_d": LogUniform(-5, -3.5),
     "weight_decay": LogUniform(-6, -2),
     "batch_size": LogUniform(3, 5.5, base=2, whole=True),
-    "resnet_dropout": _DROPOUT,
+    "resnet_dropout": OneOf((0.0, 0.1, 0.5)),
 }
 # What every algorithm searches. The defaults are the profile's. All but `head` are DomainBed's.
 SHARED_SPACES: dict[SearchSpace, dict[str, LogUniform | OneOf]] = {
     "head": {
-        "lr": LogUniform(-2.3, -1),
+        "lr": LogUniform(-1.5, -0.6),
         "lr_d": LogUniform(-3.5, -2),
         "l2": LogUniform(-1, 0.3),
         "batch_size": LogUniform(4, 6, base=2, whole=True),
-        "resnet_dropout": _DROPOUT,
     },
     "photos": _PHOTOS,
     "large-photos": _PHOTOS | {"batch_size": LogUniform(3, 5, base=2, whole=True)},

@@ -18,11 +18,14 @@ import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_data_path
+from adaptctl.hardware import process_place
+from adaptctl.tracking.store import Store
 
+_whole: ContextVar[str | None] = ContextVar("whole", default=None)
 log = logging.getLogger(__name__)
 
 
@@ -70,9 +73,9 @@ class Run:
         self._warned = False
         self._status = "FINISHED"
         self._worker = None
-        if importlib.util.find_spec("mlflow"):
+        if importlib.util.find_spec("mlflow") and not process_place().rank:
             environment = {name: value for name, value in os.environ.items() if name.startswith("MLFLOW_")}
-            home = Path(os.environ.get("ADAPTCTL_HOME") or user_data_path("adaptctl")).resolve()
+            home = Store.chosen().home
             self._worker = _worker((*sorted(environment.items()), ("ADAPTCTL_HOME", str(home))))
 
     def _send(self, action: str, *, answered: bool = False, **arguments: object) -> dict[str, Any]:
@@ -110,14 +113,20 @@ class Run:
 
 
 @contextmanager
-def tracked(
-    stage: str, name: str, model_run_id: str | None = None, *, parent_id: str | None = None
-) -> Iterator[Run]:
-    """`model_run_id` is the run that made the model which this stage takes. The run nests under it, unless
-    it is a part of the run `parent_id`; the end of a part does not wait for the store.
-    """
+def within(run_id: str | None) -> Iterator[None]:
+    """Runs that start in here are parts of that one, and nest under it."""
+    token = _whole.set(run_id)
+    try:
+        yield
+    finally:
+        _whole.reset(token)
+
+
+@contextmanager
+def tracked(stage: str, name: str, model_run_id: str | None = None, *, waits: bool = True) -> Iterator[Run]:
+    """`model_run_id` is the run that made the model which this stage takes, and by default the parent."""
     run = Run()
-    run._send("start", name=f"{stage} {name}", parent=parent_id or model_run_id)
+    run._send("start", name=f"{stage} {name}", parent=_whole.get() or model_run_id)
     run.tags(stage=stage, model_run_id=model_run_id)
     try:
         yield run
@@ -125,7 +134,7 @@ def tracked(
         run._status = "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED"
         raise
     finally:
-        run._send("end", answered=parent_id is None, status=run._status)
+        run._send("end", answered=waits, status=run._status)
 
 
 def metric_name(number: int, name: str) -> str:

@@ -1,20 +1,20 @@
 """The process that talks to MLflow. It takes JSON lines on stdin, and answers those that ask on stdout."""
 
+import functools
 import json
 import os
 import queue
-import re
 import sys
 import threading
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from adaptctl.tracking.store import Store, without_secrets
 
-# An outage should cost seconds; MLflow's own defaults retry for minutes.
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
+
+@functools.cache
+def _opened() -> tuple[Any, str]:
+    return Store.chosen().open()
 
 
 class RecordedRun:
@@ -24,28 +24,18 @@ class RecordedRun:
         self.is_local = False
 
     def start(self, name: str, parent: str | None) -> None:
-        from mlflow import MlflowClient
+        self.client, experiment_id = _opened()
         from mlflow.exceptions import MlflowException
 
-        home = Path(os.environ["ADAPTCTL_HOME"])
-        home.mkdir(parents=True, exist_ok=True)
-        address = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{home / 'mlflow.db'}"
-        # A server chooses its own place for artefacts; a database would put them in the current folder.
-        is_database = address.startswith("sqlite:")
-        artifacts = (home / "artifacts").as_uri() if is_database else None
-        title = os.environ.get("MLFLOW_EXPERIMENT_NAME", "adaptctl")
-        with FileLock(home / "mlflow.lock"):  # parallel runs race to create the store
-            self.client = MlflowClient(address)
-            experiment = self.client.get_experiment_by_name(title)
-            experiment_id = (
-                experiment.experiment_id if experiment else self.client.create_experiment(title, artifacts)
-            )
         tags = {}
         with suppress(MlflowException):  # the model may come from another store
             if parent and self.client.get_run(parent).info.experiment_id == experiment_id:
                 tags["mlflow.parentRunId"] = parent
         created = self.client.create_run(experiment_id, run_name=name, tags=tags).info
-        self.run_id, self.is_local = created.run_id, is_database and created.artifact_uri.startswith("file:")
+        self.run_id, self.is_local = (
+            created.run_id,
+            Store.chosen().is_database and created.artifact_uri.startswith("file:"),
+        )
 
     def record(self, step: int = 0, timestamp: int = 0, **kinds: dict[str, Any]) -> None:
         from mlflow.entities import Metric, Param, RunTag
@@ -74,7 +64,7 @@ class RecordedRun:
         try:
             getattr(self, action)(**arguments)
         except Exception as error:  # each kind of store has its own exceptions
-            self.error = self.error or re.sub(r"://[^/\s]*@", "://***@", str(error))[:300]
+            self.error = self.error or without_secrets(str(error))[:300]
 
 
 def serve() -> None:

@@ -35,7 +35,10 @@ def random_view(pixels: Tensor, size: int, settings: Augmentation, generator: to
 
 def random_crop(image: Image.Image, side: int, least_area: float, random: np.random.Generator) -> Pixels:
     """A box with an aspect between 3:4 and 4:3, as far as the image allows, resized to a square."""
-    area, aspect = random.uniform(least_area, 1) * image.width * image.height, (4 / 3) ** random.uniform(-1, 1)
+    area, aspect = (
+        random.uniform(least_area, 1) * image.width * image.height,
+        (4 / 3) ** random.uniform(-1, 1),
+    )
     width, height = min(math.sqrt(area * aspect), image.width), min(math.sqrt(area / aspect), image.height)
     left, top = random.uniform(0, image.width - width), random.uniform(0, image.height - height)
     box = (left, top, min(left + width, image.width), min(top + height, image.height))

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from adaptctl.errors import InputError
@@ -60,7 +60,8 @@ class TrainingState:
 def write_checkpoint(file: Path, facts: Mapping[str, object], tensors: Mapping[str, Tensor]) -> None:
     """Each tensor's name is `group/name`."""
     with replacing(file) as draft:
-        save_file({k: v.contiguous() for k, v in tensors.items()}, draft, {"facts": json.dumps(facts)})
+        # Not save_file, which hides a full disk in an error of its own.
+        draft.write_bytes(save({k: v.contiguous() for k, v in tensors.items()}, {"facts": json.dumps(facts)}))
 
 
 def read_checkpoint(file: Path) -> tuple[dict[str, Any], dict[str, dict[str, Tensor]]]:

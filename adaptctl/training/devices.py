@@ -1,5 +1,6 @@
 """Where torch runs, and in what precision."""
 
+import os
 import re
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 import torch
 
 from adaptctl.errors import InputError
-from adaptctl.hardware import keep_freed_memory
+from adaptctl.hardware import keep_freed_memory, process_place, usable_cores
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -24,7 +25,12 @@ class Compute:
 
 def choose_compute(device: str, precision: str) -> Compute:
     keep_freed_memory()
+    if torch.get_num_threads() > usable_cores():  # torch does not see a container's quota
+        torch.set_num_threads(usable_cores())
     chosen = _choose_device(device)
+    if chosen == torch.device("cuda") and process_place().size > 1:
+        chosen = _choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
+        torch.cuda.set_device(chosen)
     return Compute(chosen, _fastest_precision(chosen) if precision == "auto" else precision)
 
 

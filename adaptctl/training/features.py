@@ -1,5 +1,6 @@
 """The trunk's one pass over a set of images, through the cache."""
 
+import functools
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,9 +15,9 @@ from adaptctl.data.cache import Cache
 from adaptctl.data.files import ImageFile
 from adaptctl.data.images import Pixels, UnreadableImage, Vector, run_readable, try_load_pixels
 from adaptctl.hardware import chunked, map_ahead
-from adaptctl.models.weights import Weights
+from adaptctl.models.weights import SameTrunk, Weights
 from adaptctl.progress import track
-from adaptctl.records import digest_of
+from adaptctl.records import digest_of, file_digest
 from adaptctl.runtime.classifier import FEATURES
 from adaptctl.runtime.session import ImageSession
 from adaptctl.settings.schema import Settings
@@ -56,13 +57,23 @@ def trunk_features(weights: Weights, files: Sequence[ImageFile], compute: Comput
     cache = Cache()
     keys = [trunk_key + file.digest for file in files]
     known = cache.get(keys)
-    missing = {key: file.path for key, file in zip(keys, files, strict=True) if key not in known}
+    missing = {key: file for key, file in zip(keys, files, strict=True) if key not in known}
     errors: dict[str, UnreadableImage] = {}
     if missing:
-        paths = list(missing.values())
-        results = _in_int8(weights, paths, cache, trunk_key) if int8 else _in_torch(weights, paths, compute)
+        paths = [file.path for file in missing.values()]
+        results = _in_int8(weights, paths, trunk_key) if int8 else _in_torch(weights, paths, compute)
         tracked = track(zip(missing, results, strict=True), "Computing features", len(paths))
         for chunk in chunked(tracked, SAVE_EVERY):  # saved as we go, so that an interrupted pass resumes
+            # Features of what a file holds now must never be stored under the hash of what it held.
+            chunk = [
+                (
+                    key,
+                    UnreadableImage(missing[key].path, "it changed during the run")
+                    if isinstance(result, np.ndarray) and _has_changed(missing[key])
+                    else result,
+                )
+                for key, result in chunk
+            ]
             errors |= {key: result for key, result in chunk if isinstance(result, UnreadableImage)}
             fresh = {key: result.tobytes() for key, result in chunk if isinstance(result, np.ndarray)}
             cache.put(fresh)
@@ -74,6 +85,13 @@ def trunk_features(weights: Weights, files: Sequence[ImageFile], compute: Comput
         torch.from_numpy(values),
         {file.path: errors[key] for key, file in zip(keys, files, strict=True) if key in errors},
     )
+
+
+def _has_changed(file: ImageFile) -> bool:
+    try:
+        return file_digest(file.path) != file.digest
+    except OSError:
+        return True
 
 
 def without_lossy_int8(settings: Settings, weights: Weights, files: list[ImageFile]) -> Settings:
@@ -93,17 +111,24 @@ def without_lossy_int8(settings: Settings, weights: Weights, files: list[ImageFi
     return settings.replace(model=settings.model.replace(int8_features=False))
 
 
-def _in_int8(
-    weights: Weights, paths: list[Path], cache: Cache, key: str
-) -> Iterator[Vector | UnreadableImage]:
+def _in_int8(weights: Weights, paths: list[Path], key: str) -> Iterator[Vector | UnreadableImage]:
+    # One image a run: activations are scaled by their range, so in a batch images would affect each other.
+    return _int8_session(SameTrunk.of(weights), key).run_files(
+        [FEATURES], paths, weights.preprocessing, batch_size=1
+    )
+
+
+@functools.lru_cache(maxsize=1)
+def _int8_session(trunk: SameTrunk, key: str) -> ImageSession:
+    cache = Cache()
     graph = cache.get([key]).get(key)
     if graph is None:
-        from adaptctl.export.graph import trace, with_int8_products
+        from adaptctl.export.graph import traced_trunk
+        from adaptctl.export.reduced import with_int8_products
 
-        graph = with_int8_products(trace(weights.trunk(), weights.preprocessing.size, [FEATURES]))
+        graph = with_int8_products(traced_trunk(trunk)[0]).SerializeToString()
         cache.put({key: graph})
-    # One image a run: activations are scaled by their range, so in a batch images would affect each other.
-    return ImageSession(graph, "cpu").run_files(FEATURES, paths, weights.preprocessing, batch_size=1)
+    return ImageSession(graph, "cpu")
 
 
 def _in_torch(weights: Weights, paths: list[Path], compute: Compute) -> Iterator[Vector | UnreadableImage]:

@@ -79,7 +79,9 @@ class KnownFeatures:
         return self.images.pixels(preprocessing, augment)
 
 
-def inputs_for(images: ImageSet, weights: Weights, loop: LoopSettings, compute: Compute, *, int8: bool) -> Inputs:
+def inputs_for(
+    images: ImageSet, weights: Weights, loop: LoopSettings, compute: Compute, *, int8: bool
+) -> Inputs:
     if loop.needs_pixels:
         return images.pixels(weights.preprocessing, loop.augment)
     return FeatureInputs(images.features(weights, compute, int8=int8))

@@ -62,7 +62,9 @@ class PixelInputs:
     def take(self, indices: Tensor, view_seed: int | None = None) -> Tensor:
         wanted = indices.tolist()
         if view_seed is not None and self._augment.least_area < 1:
-            cut = map_ahead(lambda place: self._cut(wanted[place], (view_seed, place)), range(len(wanted)), chunk=4)
+            cut = map_ahead(
+                lambda place: self._cut(wanted[place], (view_seed, place)), range(len(wanted)), chunk=4
+            )
             return _view(torch.from_numpy(np.stack(list(cut))), self._preprocessing, self._augment, view_seed)
         missing = [index for index in wanted if index not in self._kept]
         loaded = dict(zip(missing, map_ahead(self._load, missing, chunk=4), strict=True))
@@ -133,7 +135,9 @@ def domain_epoch(images: int, domains: int, batch_size: int) -> int:
 
 
 class DomainStream(Stream[Batch]):
-    """`batch_size` images from each domain in turn, with replacement: a small domain weighs as a large one."""
+    """`batch_size` images from each domain in turn, with replacement: a small domain weighs as a
+    large one.
+    """
 
     def __init__(
         self, inputs: Inputs, domains: Tensor, batch_size: int, seed: int, device: torch.device

@@ -10,13 +10,15 @@ from typing import TypeVar
 
 import torch
 
-from adaptctl.errors import CheckFailed, InputError
+from adaptctl.errors import CheckFailed, InputError, is_out_of_memory
 from adaptctl.progress import track
 from adaptctl.settings.schema import StepSettings
+from adaptctl.settings.search import seed_hash
 from adaptctl.training.checkpoints import TrainingState, deferred_interrupts
 from adaptctl.training.devices import Compute
 from adaptctl.training.objective import BaseObjective
 from adaptctl.training.optimizers import make_optimizer, rate_share, set_learning_rates
+from adaptctl.training.peers import Peers
 from adaptctl.training.stream import Item, Stream
 
 RECORDS_PER_RUN = 20
@@ -43,23 +45,29 @@ class Trainer:
         torch.manual_seed(self.seed)
         device = self.compute.device
         self.place(objective).train()
+        peers = Peers(device, settings.accumulate)
+        peers.start_alike(objective)
         stream = objective.batches(settings, self.seed)
         steps = settings.steps_for(stream.per_epoch)
         scaler = torch.amp.GradScaler(device.type, enabled=self.compute.precision == "fp16")
         state = TrainingState(objective, make_optimizer(objective, settings), scaler, device)
         checkpoint = self.checkpoints / f"{name}.safetensors"
+        peers.share_file(checkpoint)
         if checkpoint.exists():
             state.load(checkpoint)
             log.info("Resuming %s at step %d of %d.", name, state.step, steps)
             for step, metrics in state.history:
                 self.record(metrics, step)
         try:
-            self._run(state, objective, stream, settings, steps, checkpoint)
-        except torch.OutOfMemoryError as error:
+            self._run(state, objective, stream, settings, steps, checkpoint, peers)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
             raise InputError(
                 f"{device} ran out of memory. Use --set batch_size={max(2, settings.batch_size // 2)} "
-                f"--set accumulate={settings.accumulate * 2}."
+                f"--set accumulate={settings.accumulate // peers.count * 2}."
             ) from error
+        peers.part()
         objective.eval()
 
     def _run(
@@ -70,31 +78,35 @@ class Trainer:
         settings: StepSettings,
         steps: int,
         checkpoint: Path,
+        peers: Peers,
     ) -> None:
         saved_at = time.monotonic()
         record_every = math.ceil(steps / RECORDS_PER_RUN)
         remaining = range(state.step + 1, steps + 1)
         with deferred_interrupts() as interrupted:
             title = f"Training {checkpoint.stem}"
-            for step in remaining if self.quiet else track(remaining, title, len(remaining), "steps"):
+            for step in (
+                remaining if self.quiet or peers.rank else track(remaining, title, len(remaining), "steps")
+            ):
                 if objective.has_failed:
                     break
                 share = rate_share(settings, step, steps)
                 set_learning_rates(state.optimizer, share)
                 objective.start_step(state.step, state.optimizer)
-                losses = self._step(state, objective, stream, settings, steps)
+                losses = self._step(state, objective, stream, settings, steps, peers)
                 metrics = objective.end_step(step, steps)
                 if metrics or step % record_every == 0 or step == steps:
                     metrics |= {f"loss/{name}": value for name, value in losses.items()}
                     metrics["lr"] = settings.lr * share
                     state.history.append((step, metrics))
                     self.record(metrics, step)
-                if interrupted() or time.monotonic() - saved_at >= settings.checkpoint_seconds:
+                stops = peers.any(interrupted())
+                if not peers.rank and (stops or time.monotonic() - saved_at >= settings.checkpoint_seconds):
                     state.save(checkpoint)
                     saved_at = time.monotonic()
-                if interrupted():
+                if stops:
                     log.warning("Interrupted at step %d of %d. The same command resumes.", step, steps)
-                    break
+                    raise KeyboardInterrupt
 
     def _step(
         self,
@@ -103,12 +115,17 @@ class Trainer:
         stream: Stream[Item],
         settings: StepSettings,
         steps: int,
+        peers: Peers,
     ) -> dict[str, float]:
         accumulate = settings.accumulate
         means: dict[str, float] = {}
         for number in range(state.step * accumulate, (state.step + 1) * accumulate):
             if number % stream.per_epoch == 0:
                 objective.start_epoch(number // stream.per_epoch)
+            if number % peers.count != peers.rank:
+                continue
+            if accumulate > 1:  # a pass then draws the same numbers in whichever process it runs
+                torch.manual_seed(seed_hash(self.seed, number))
             with self.compute.autocast():
                 losses = objective.losses(stream[number], state.step / steps)
             terms = torch.stack(list(losses.values()))
@@ -116,6 +133,7 @@ class Trainer:
             for name, value in zip(losses, terms.tolist(), strict=True):
                 _require_finite(f"The {name} loss", value, state.step + 1)
                 means[name] = means.get(name, 0.0) + value / accumulate
+        means = peers.join_step(objective, means)
         if settings.clip:
             state.scaler.unscale_(state.optimizer)
             length = torch.nn.utils.clip_grad_norm_(objective.parameters(), settings.clip, foreach=True)

@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from adaptctl.hardware import process_place
+
 Item = TypeVar("Item")
 
 
@@ -24,7 +26,8 @@ class Stream(Generic[Item]):
         if self._loader is None:
             return self._load(number)
         wanted = self._ahead.get(number) or self._loader.submit(self._load, number)
-        self._ahead = {number + 1: self._loader.submit(self._load, number + 1)}
+        following = number + process_place().size
+        self._ahead = {following: self._loader.submit(self._load, following)}
         return wanted.result()
 
 

@@ -74,6 +74,7 @@ def checked(tree: Tree, annotations: Annotations, settings: BoxDataSettings) -> 
                 path=name,
                 digest=image.digest,
                 split=_split(one),
+                group=one.group,
                 width=width,
                 height=height,
                 boxes=boxes,

@@ -10,6 +10,8 @@ from adaptctl.errors import name_some
 
 # COCO's own download has these beside the boxes, for the same images.
 OTHER_TASKS = ("person_keypoints_", "panoptic_", "stuff_")
+GROUP_FIELDS = ("location", "seq_id", "video_id")
+"""As COCO Camera Traps and video sets add them to an image, the widest first."""
 PREDICTIONS_MARK = "Predictions of adaptctl"
 
 
@@ -56,7 +58,17 @@ def read(tree: Tree, files: Sequence[str]) -> Annotations:
                 written = image["file_name"]
                 stated = numbers([image.get("width") or 0, image.get("height") or 0])
                 size = (stated[0], stated[1]) if all(stated) else None
-                found.images.append(Annotated(tree.locate(written, name), written, name, boxes[key], size))
+                group = next(
+                    (
+                        f"{field} {image[field]}"
+                        for field in GROUP_FIELDS
+                        if image.get(field) not in (None, "")
+                    ),
+                    None,
+                )
+                found.images.append(
+                    Annotated(tree.locate(written, name), written, name, boxes[key], size, group=group)
+                )
             found.images += [
                 Annotated(None, f"image_id {key}", name, boxes[key]) for key in sorted(boxes.keys() - images)
             ]

@@ -17,7 +17,8 @@ from adaptctl.data.label_files import path_key, read_text
 from adaptctl.data.manifest import Box, Split
 from adaptctl.errors import InputError, name_some
 
-MAX_ANNOTATION_BYTES = 2_000_000_000
+MAX_JSON_BYTES = 2_000_000_000
+"""One file holds a whole data set. The other formats have one for each image, within `read_text`'s limit."""
 OPENING_BYTES = 4096
 # Masks and right-hand cameras share their stems with the images in these.
 IMAGE_FOLDERS = {"images", "jpegimages", "image_2"}
@@ -39,6 +40,7 @@ class Annotated(NamedTuple):
     """Boxes are shares of the width and height."""
     split: Split | None = None
     time_of_day: str | None = None
+    group: str | None = None
 
 
 @dataclass
@@ -61,6 +63,13 @@ class Tree:
             by_stem[_key(name).stem].append(name)
         return by_stem
 
+    @cached_property
+    def _by_path(self) -> dict[PurePosixPath, list[str]]:
+        by_path = defaultdict(list)
+        for name in self.images:
+            by_path[_key(name)].append(name)
+        return by_path
+
     def ending(self, *endings: str) -> list[str]:
         return [name for name in self.names if name.lower().endswith(endings)]
 
@@ -69,11 +78,11 @@ class Tree:
             return stream.read(OPENING_BYTES).removeprefix(BOM_UTF8).lstrip()
 
     def text(self, name: str) -> str:
-        return read_text(self.root / name, MAX_ANNOTATION_BYTES)
+        return read_text(self.root / name)
 
     def json(self, name: str) -> Any:
         with self.parsing(name):
-            return json.loads(self.text(name))
+            return json.loads(read_text(self.root / name, MAX_JSON_BYTES))
 
     def rows(self, name: str) -> list[list[str]]:
         return [cells for line in self.text(name).splitlines() if (cells := line.split())]
@@ -125,6 +134,9 @@ class Tree:
         if len(candidates) < 2:
             return next(iter(candidates), None)
         home = _key(origin)
+        # Cameras number their files alike, and ranking them all for each image would take quadratic time.
+        if len(wanted.parts) > 1 and (beside := self._by_path.get(home.parent / wanted)) and len(beside) == 1:
+            return beside[0]
 
         def closeness(name: str) -> tuple[int, ...]:
             found = _key(name)
@@ -138,7 +150,8 @@ class Tree:
             )
 
         ranked = {name: closeness(name) for name in candidates}
-        best = [name for name in candidates if ranked[name] == max(ranked.values())]
+        closest = max(ranked.values())
+        best = [name for name in candidates if ranked[name] == closest]
         if len(best) > 1:
             raise InputError(
                 f"{self.root / origin} names the image {written}, which could be {name_some(best, 3)}. "

@@ -8,7 +8,7 @@ from adaptctl.data.class_folders import SPLIT_FOLDERS
 from adaptctl.data.label_files import read_class_list
 from adaptctl.data.manifest import Box
 from adaptctl.errors import InputError, name_some
-from adaptctl.settings.profiles import read_yaml
+from adaptctl.settings.yaml_files import read_yaml
 
 CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 

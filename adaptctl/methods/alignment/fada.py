@@ -10,9 +10,9 @@ from adaptctl.methods.alignment.adversary import Identifier, Space, fixed, small
 from adaptctl.methods.generalization.erm import Erm
 from adaptctl.methods.generalization.validation import Labelled, Validation
 from adaptctl.methods.losses import inverted_label_loss, mutual_information, reverse_gradient
-from adaptctl.models.classifier import Classifier, LinearNeck
+from adaptctl.models.classifier import Classifier
 from adaptctl.models.weights import Weights
-from adaptctl.settings.schema import StepSettings, TrainSettings
+from adaptctl.settings.schema import TrainSettings
 from adaptctl.training.devices import Compute
 from adaptctl.training.inputs import Batch
 

@@ -38,9 +38,13 @@ class Dann(Erm):
         hypothesis, hparams = self.classifier.hypothesis, self.hparams
         widths = [hypothesis.in_features, *[hparams.mlp_width] * (hparams.mlp_depth - 1)]
         hidden = [
-            layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.Dropout(hparams.mlp_dropout), nn.ReLU())
+            layer
+            for pair in pairwise(widths)
+            for layer in (nn.Linear(*pair), nn.Dropout(hparams.mlp_dropout), nn.ReLU())
         ]
-        self.adversary = nn.ModuleDict({"mlp": nn.Sequential(*hidden, nn.Linear(widths[-1], self.domain_count))})
+        self.adversary = nn.ModuleDict(
+            {"mlp": nn.Sequential(*hidden, nn.Linear(widths[-1], self.domain_count))}
+        )
         if self.conditional:
             self.adversary["classes"] = nn.Embedding(hypothesis.out_features, hypothesis.in_features)
 

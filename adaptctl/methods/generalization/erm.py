@@ -52,7 +52,9 @@ class Erm(Objective):
         self._domains = domains = training.domains
         self.domain_count = 1 if domains is None else int(domains.max()) + 1
         # How often a step meets each class, which is not its size where small domains are drawn more.
-        counts = training.labels.bincount(None if domains is None else 1 / domains.bincount()[domains]).float()
+        counts = training.labels.bincount(
+            None if domains is None else 1 / domains.bincount()[domains]
+        ).float()
         weights = counts[counts > 0].mean() / counts if settings.balance_classes else torch.ones_like(counts)
         self.register_buffer("labels", training.labels, persistent=False)
         self.register_buffer("class_weights", weights, persistent=False)
@@ -117,7 +119,9 @@ class Erm(Objective):
     def errors(self, logits: Tensor, labels: Tensor) -> Tensor:
         """[n, classes], [n] -> [n]: each image's loss, times its class's weight."""
         if self.settings.loss == "squared":
-            each = (logits / SQUARED_LOSS_TARGET - functional.one_hot(labels, logits.shape[1])).square().sum(1)
+            each = (
+                (logits / SQUARED_LOSS_TARGET - functional.one_hot(labels, logits.shape[1])).square().sum(1)
+            )
         else:
             smoothing = self.settings.label_smoothing
             each = functional.cross_entropy(logits, labels, reduction="none", label_smoothing=smoothing)
@@ -132,7 +136,9 @@ class Erm(Objective):
         return self.by_domain(self.errors(logits, self.labels[batch.indices])).mean(dim=1)
 
     def at_unit_scale(self, embeddings: Tensor) -> Tensor:
-        """The published penalties were tuned for entries near 1, and unit-length features have far smaller."""
+        """The published penalties were tuned for entries near 1, and unit-length features have far
+        smaller.
+        """
         neck = self.classifier.neck
         is_unit = isinstance(neck, LinearNeck) and neck.unit_length
         return embeddings * math.sqrt(embeddings.shape[1]) if is_unit else embeddings

@@ -27,4 +27,6 @@ class Mixup(Erm):
         shares = shares.repeat_interleave(ring.shape[1]).to(device)
         inputs, labels = batch.inputs.float(), self.labels[batch.indices]
         logits = self.classifier(inputs[other].lerp(inputs[own], shares.view(-1, *[1] * (inputs.ndim - 1))))
-        return self.fitting(self.errors(logits, labels[other]).lerp(self.errors(logits, labels[own]), shares).mean())
+        return self.fitting(
+            self.errors(logits, labels[other]).lerp(self.errors(logits, labels[own]), shares).mean()
+        )

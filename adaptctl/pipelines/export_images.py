@@ -1,0 +1,56 @@
+"""The images on which `export` verifies, calibrates and summarises."""
+
+import random
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from adaptctl.data.images import UnreadableImage, open_upright
+from adaptctl.data.site import SiteRecord, list_images
+from adaptctl.errors import InputError
+from adaptctl.hardware import map_ahead
+from adaptctl.models.folder import DetectorFolder, ModelFolder
+from adaptctl.models.layout import SITE_DATA_FILE
+
+MOST_IMAGES = 256
+
+
+class Sample(NamedTuple):
+    origin: str
+    """`given`, `site`, `source` or `generated`."""
+    paths: list[Path]
+    """Readable, and in random order."""
+
+
+def choose_images(folder: ModelFolder | DetectorFolder, given: Path | None) -> tuple[Sample, list[Path]]:
+    """Those to check the file on, and those that it was made for, against which drift is measured."""
+    adapted, manifest = (folder.path / SITE_DATA_FILE).is_file(), folder.source_data()
+    source = [Path(manifest.roots[one.domain], one.path) for one in manifest.samples] if manifest else []
+    if adapted:
+        site = SiteRecord.read(folder.path / SITE_DATA_FILE)
+        own = _some_readable(Path(site.root, name) for name in site.paths)
+    else:
+        own = _some_readable(source)
+    if given:
+        root, names = list_images(given)
+        if not (paths := _some_readable(root / name for name in names)):
+            raise InputError(f"No image in {given} can be read. Give another --images.")
+        return Sample("given", paths), own or paths
+    if own:
+        return Sample("site" if adapted else "source", own), own
+    paths = _some_readable(source) if adapted else []
+    return Sample("source" if paths else "generated", paths), []
+
+
+def _some_readable(paths: Iterable[Path]) -> list[Path]:
+    def if_readable(path: Path) -> Path | None:
+        try:
+            image = open_upright(path, at_least=1)
+        except UnreadableImage:
+            return None
+        return path if max(image.size) < 100 * min(image.size) else None  # some models refuse a sliver
+
+    shuffled = list(paths)
+    random.Random(0).shuffle(shuffled)
+    return list(islice(filter(None, map_ahead(if_readable, shuffled, chunk=8)), MOST_IMAGES))

@@ -1,0 +1,81 @@
+"""Exported files in MLflow's model registry."""
+
+import re
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from adaptctl.errors import InputError
+from adaptctl.outputs import Output
+from adaptctl.records import StrPath
+from adaptctl.runtime.model_file import ONNX_START, open_model_file
+from adaptctl.tracking.store import Store
+
+NAME = re.compile(r"[^/:@'\"%\\]{1,200}")
+REFERENCE = re.compile(rf"(?:models:/)?({NAME.pattern})(?:/(\d+|latest)|@([\w-]+))?")
+FOLDER, FILE = "model", "model.onnx"
+
+
+@dataclass(frozen=True)
+class Registered:
+    name: str
+    version: int
+    uri: str
+    file: Path
+
+
+def register(file: StrPath, name: str, *, alias: str | None = None) -> Registered:
+    """A new version of `name`, with MLflow's ONNX flavour."""
+    if not NAME.fullmatch(name):
+        raise InputError(
+            f"'{name}' cannot name a registered model. Leave out / : @ % quotes and backslashes."
+        )
+    path, _, description = open_model_file(file, "cpu")
+    import mlflow.onnx
+    import onnx
+    from mlflow.exceptions import MlflowException
+
+    tags = {"site_name": description.site_name, "model_id": description.model_id, "task": description.task}
+    tags = {key: value for key, value in tags.items() if value}
+    with Store.chosen().used() as (client, experiment), tempfile.TemporaryDirectory() as scratch:
+        mlflow.onnx.save_model(
+            onnx.load(path, load_external_data=False),
+            Path(scratch, FOLDER),
+            pip_requirements=["onnx", "onnxruntime"],
+            save_as_external_data=False,
+        )
+        made_by = {"model_run_id": description.run_id} if description.run_id else {}
+        run = client.create_run(
+            experiment, run_name=f"register {name}", tags=tags | made_by | {"stage": "register"}
+        ).info
+        client.log_artifacts(run.run_id, scratch)
+        client.set_terminated(run.run_id)
+        try:
+            client.create_registered_model(name)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+        version = client.create_model_version(name, f"{run.artifact_uri}/{FOLDER}", run.run_id, tags).version
+        if alias:
+            client.set_registered_model_alias(name, alias, version)
+    return Registered(name, int(version), f"models:/{name}/{version}", path)
+
+
+def fetch(reference: str, out: StrPath, *, force: bool = False) -> Registered:
+    """`reference` is `NAME` for the newest version, `NAME/3` or `NAME@alias`, with or without `models:/`."""
+    if not (parts := REFERENCE.fullmatch(reference)):
+        raise InputError(f"'{reference}' names no registered model. Write NAME, NAME/VERSION or NAME@ALIAS.")
+    name, number, alias = parts.groups()
+    output, store = Output(Path(out), force, start=ONNX_START), Store.chosen()
+    from mlflow.artifacts import download_artifacts
+
+    with store.used() as (client, _), output.staged() as work, tempfile.TemporaryDirectory() as scratch:
+        if alias or not (number or "").isdigit():
+            number = client.get_model_version_by_alias(name, alias or "latest").version
+        address = client.get_model_version_download_uri(name, str(number))
+        shutil.move(
+            download_artifacts(f"{address}/{FILE}", dst_path=scratch, tracking_uri=store.address), work.result
+        )
+        open_model_file(work.result, "cpu")
+    return Registered(name, int(number), f"models:/{name}/{number}", output.path)

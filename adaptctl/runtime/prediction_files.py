@@ -1,0 +1,182 @@
+"""Answers as rows, as COCO JSON and as MegaDetector's JSON. Each is written as a stream."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from adaptctl.data.boxes.coco import PREDICTIONS_MARK
+from adaptctl.runtime.answers import Answer, Finding, View
+from adaptctl.runtime.description import DetectorDescription, ModelDescription
+from adaptctl.runtime.rows import Row, write_csv, write_jsonl
+
+COLUMNS = ("path", "label", "score", "error")
+CORNERS = ("x1", "y1", "x2", "y2")
+EXTRA_COLUMNS = ("site", "model_id", "captured")
+START = (
+    rb'path,label,score,error|\{"path": .*?"label": .*?"score": .*?"error": |\{"info": \{"description": "'
+    + PREDICTIONS_MARK.encode()
+)
+
+Answers = Callable[[], Iterable[tuple[str, Answer]]]
+"""It may be called more than once."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    description: ModelDescription | DetectorDescription
+    top_k: int
+    has_frames: bool
+    extras: Sequence[str]
+
+    @cached_property
+    def columns(self) -> list[str]:
+        ranks = range(2, min(self.top_k, len(self.description.labels)) + 1)
+        runners_up = [f"{name}_{rank}" for rank in ranks for name in ("label", "score")]
+        own = CORNERS if self.description.task == "detection" else runners_up
+        return [*COLUMNS, *own, *["frame"] * self.has_frames, *self.extras]
+
+
+def rows_of(name: str, answer: Answer, columns: Sequence[str], site: str | None) -> Iterator[Row]:
+    """One row a view or, for a detector, a box. A view with nothing in it has a row, and so has an error."""
+    known = {"path": name, "site": site}
+    known |= {"model_id": answer["model_id"], "captured": answer.get("captured")}
+    blank: dict[str, object] = {column: known.get(column) for column in columns}
+    for view in answer["views"]:
+        row = blank | {"frame": view["frame"]} if "frame" in view else blank
+        findings = view["findings"]
+        if findings and "box" in findings[0]:
+            for one in findings:
+                corners = {corner: round(value, 2) for corner, value in zip(CORNERS, one["box"], strict=True)}
+                yield row | {"label": one["label"], "score": one["score"], **corners}
+        else:
+            ranked = {
+                f"{key}_{rank}" if rank > 1 else key: value
+                for rank, one in enumerate(findings, start=1)
+                for key, value in one.items()
+            }
+            yield row | ranked
+    if "error" in answer:
+        yield blank | {"error": answer["error"]}
+
+
+def _as_rows(
+    write: Callable[[Path, Sequence[str], Iterable[Row]], None],
+) -> Callable[[Path, Answers, Layout], None]:
+    return lambda file, answers, layout: write(
+        file,
+        layout.columns,
+        (
+            row
+            for name, answer in answers()
+            for row in rows_of(name, answer, layout.columns, layout.description.site_name)
+        ),
+    )
+
+
+def _write_object(file: Path, members: Mapping[str, object]) -> None:
+    """An iterator among the members is written as a list, item by item."""
+    with file.open("w", encoding="utf-8") as stream:
+        for place, (key, value) in enumerate(members.items()):
+            stream.write((",\n" if place else "{") + f'"{key}": ')
+            if isinstance(value, Iterator):
+                stream.write("[")
+                stream.writelines(
+                    (",\n" if number else "\n") + json.dumps(item) for number, item in enumerate(value)
+                )
+                stream.write("]")
+            else:
+                json.dump(value, stream)
+        stream.write("}\n")
+
+
+def _extras(answer: Answer, layout: Layout) -> dict[str, object]:
+    row = next(rows_of("", answer, layout.columns, layout.description.site_name))
+    return {name: row[name] for name in layout.extras}
+
+
+def _write_coco(file: Path, answers: Answers, layout: Layout) -> None:
+    """A whole COCO data set, with scores."""
+    ids = {name: number for number, name in enumerate(layout.description.labels, start=1)}
+
+    def images() -> Iterator[tuple[dict[str, Any], list[Finding]]]:
+        numbers = count(1)
+        for name, answer in answers():
+            named = {"file_name": name, **_extras(answer, layout)}
+            for view in answer["views"]:
+                frame = {"frame": view["frame"]} if "frame" in view else {}
+                size = dict(zip(("width", "height"), view["size"], strict=True))
+                yield {"id": next(numbers), **named, **size, **frame}, view["findings"]
+            if "error" in answer:
+                yield {"id": next(numbers), **named, "error": answer["error"]}, []
+
+    def annotations() -> Iterator[dict[str, object]]:
+        every = ((image["id"], one) for image, findings in images() for one in findings)
+        for number, (image, one) in enumerate(every, start=1):
+            x1, y1, x2, y2 = one["box"]
+            bbox = [round(value, 2) for value in (x1, y1, x2 - x1, y2 - y1)]
+            box = {"id": number, "image_id": image, "category_id": ids[one["label"]], "bbox": bbox}
+            yield box | {"area": round(bbox[2] * bbox[3], 2), "iscrowd": 0, "score": one["score"]}
+
+    members = {
+        "info": {"description": PREDICTIONS_MARK},
+        "annotations": annotations(),
+        "images": (image for image, _ in images()),
+        "categories": [{"id": number, "name": name} for name, number in ids.items()],
+    }
+    _write_object(file, members)
+
+
+def _write_megadetector(file: Path, answers: Answers, layout: Layout) -> None:
+    """Version 1.4 of the batch format. A classifier's answer is one detection that covers the image."""
+    described = layout.description
+    ids = {name: str(number) for number, name in enumerate(described.labels, start=1)}
+    finds_boxes = described.task == "detection"
+
+    def detections(view: View) -> Iterator[dict[str, object]]:
+        frame = {"frame_number": view["frame"]} if "frame" in view else {}
+        if not finds_boxes and view["findings"]:
+            ranked = [[ids[one["label"]], one["score"]] for one in view["findings"]]
+            yield {
+                "category": "1",
+                "conf": 1.0,
+                "bbox": [0.0, 0.0, 1.0, 1.0],
+                "classifications": ranked,
+                **frame,
+            }
+        for one in view["findings"] if finds_boxes else ():
+            (x1, y1, x2, y2), (width, height) = one["box"], view["size"]
+            bbox = [
+                round(share, 5) for share in (x1 / width, y1 / height, (x2 - x1) / width, (y2 - y1) / height)
+            ]
+            yield {"category": ids[one["label"]], "conf": one["score"], "bbox": bbox, **frame}
+
+    def image(name: str, answer: Answer) -> dict[str, object]:
+        entry, views = {"file": name, **_extras(answer, layout)}, answer["views"]
+        if "error" in answer:
+            return entry | {"failure": answer["error"], "detections": None}
+        if "frame_rate" in answer:
+            entry |= {
+                "frame_rate": answer["frame_rate"],
+                "frames_processed": [view["frame"] for view in views],
+            }
+        return entry | {"detections": [one for view in views for one in detections(view)]}
+
+    names = {number: name for name, number in ids.items()}
+    members = {
+        "info": {"description": PREDICTIONS_MARK, "format_version": "1.4", "detector": described.model_id},
+        "detection_categories": names if finds_boxes else {"1": "image"},
+        **({} if finds_boxes else {"classification_categories": names}),
+        "images": (image(*one) for one in answers()),
+    }
+    _write_object(file, members)
+
+
+TABLES = {"csv": write_csv, "jsonl": write_jsonl}
+WRITERS = {name: _as_rows(write) for name, write in TABLES.items()} | {
+    "coco": _write_coco,
+    "megadetector": _write_megadetector,
+}
