@@ -50,6 +50,14 @@ def site_images(stage):
 
 
 @pytest.fixture(scope="session")
+def domain_tree(stage):
+    """domain/class/image, with three domains of unequal size."""
+    for seed, (name, count) in enumerate({"day": 12, "dusk": 8, "fog": 10}.items()):
+        write_scenes(stage / "cameras" / name, per_class=count, seed=10 + seed, shifted=name == "fog")
+    return stage / "cameras"
+
+
+@pytest.fixture(scope="session")
 def source_model(stage, source_images):
     return adaptctl.train(source_images, stage / "source-model", profile="digits", settings=TINY).model
 

@@ -1,5 +1,8 @@
 """Small generated image sets, and settings that train on them in a second or two."""
 
+import csv
+import os
+
 import numpy as np
 from PIL import Image, ImageDraw
 
@@ -45,3 +48,17 @@ def write_scenes(folder, per_class, seed=0, shifted=False, classes=CLASSES):
 
 def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def read_rows(file):
+    with file.open(newline="", encoding="utf-8") as stream:
+        return list(csv.DictReader(stream))
+
+
+def settings_as_options(settings):
+    return [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
+
+
+def exit_on_two(shared, job):
+    """Here, so that a worker need not import torch to find it."""
+    return os._exit(1) if job == 2 else shared * job

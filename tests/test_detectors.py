@@ -400,3 +400,40 @@ def test_a_detectors_page_shows_counts_over_time_and_boxes_before_and_after(brow
     widths = page.eval_on_selector_all("#changed img", "images => images.map(image => image.naturalWidth)")
     assert widths == [96] * 2 * len(listed)
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
+
+
+@pytest.mark.parametrize("precision", ["int8", "fp16"])
+def test_a_reduced_detector_keeps_its_ap50(detection_demo, tmp_path, precision):
+    file = adaptctl.export_onnx(detection_demo / "site-model", tmp_path / "m.onnx", **{precision: True}).file
+    full, reduced = (
+        adaptctl.validate(one, detection_demo / "site-images").ap50
+        for one in (detection_demo / "site.onnx", file)
+    )
+    assert reduced == pytest.approx(full, abs=0.02)
+    assert file.stat().st_size < 0.8 * (detection_demo / "site.onnx").stat().st_size
+
+
+def test_megadetectors_boxes_are_shares_and_the_haze_lifting_is_drift(detection_demo, tmp_path):
+    file, clear = detection_demo / "site.onnx", detection_demo / "source-images"
+    assert adaptctl.predict(file, clear, tmp_path / "p.json", format="megadetector").drift.moved is True
+    assert adaptctl.predict(file, detection_demo / "site-images", tmp_path / "p.csv").drift.moved is False
+    first = json.loads((tmp_path / "p.json").read_text())["images"][0]
+    [found] = adaptctl.OnnxDetector(file).detect([clear / first["file"]])
+    x, y, width, height = np.array(first["detections"][0]["bbox"]) * (found.size * 2)
+    assert [x, y, x + width, y + height] == pytest.approx(found.boxes_xyxy[0], abs=0.01)
+
+
+def test_a_detector_is_gated_and_rolled_out(detection_demo, few, tmp_path):
+    benchmark = {
+        "model": str(detection_demo / "source-model"),
+        "test": str(detection_demo / "site-images"),
+        "metrics": ["ap50", "accuracy"],
+    }
+    (tmp_path / "gate.yaml").write_text(json.dumps({"baseline_seeds": 3, "benchmarks": {"boxes": benchmark}}))
+    assert [one.passed for one in adaptctl.gate(tmp_path / "gate.yaml", record=True).checks] == [True, False]
+    shutil.copytree(few, tmp_path / "sites/yard")
+    assert not adaptctl.rollout(
+        detection_demo / "source-model", tmp_path / "sites", tmp_path / "fleet", settings=BRIEF
+    ).failed
+    [table] = adaptctl.predict(tmp_path / "fleet", tmp_path / "sites", tmp_path / "daily").files
+    assert table.read_text().startswith("path,label,score,error,x1,y1,x2,y2,site,model_id,captured")

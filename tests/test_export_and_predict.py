@@ -1,4 +1,3 @@
-import csv
 import json
 import os
 import shutil
@@ -11,15 +10,11 @@ import onnxruntime
 import pytest
 import torch
 from PIL import Image
+from scenes import read_rows
 
 import adaptctl
 from adaptctl.pipelines import export as export_pipeline
 from adaptctl.runtime.rows import write_csv
-
-
-def read_rows(file):
-    with file.open(newline="", encoding="utf-8") as stream:
-        return list(csv.DictReader(stream))
 
 
 def test_the_file_describes_itself_without_local_paths(site_onnx, site_images, stage):
@@ -37,22 +32,19 @@ def test_the_file_describes_itself_without_local_paths(site_onnx, site_images, s
     assert facts["classes"][probabilities[4].argmax()] == "ring"
 
 
-def test_a_graph_that_disagrees_with_torch_never_appears(
-    cli, monkeypatch, source_model, site_model, tmp_path
-):
-    trace = export_pipeline.trace
+def test_a_graph_that_disagrees_with_torch_never_appears(cli, monkeypatch, site_onnx, site_model, tmp_path):
+    trace = export_pipeline.trace_classifier
 
-    def wrong_trace(model, *arguments):
-        model.temperature *= 3
-        graph = trace(model, *arguments)
-        model.temperature /= 3
-        return graph
+    def wrong_trace(weights, scoring):
+        return trace(weights, scoring.replace(temperature=3 * scoring.temperature))[0], trace(
+            weights, scoring
+        )[1]
 
-    monkeypatch.setattr(export_pipeline, "trace", wrong_trace)
-    (tmp_path / "m.onnx").write_text("earlier")
+    monkeypatch.setattr(export_pipeline, "trace_classifier", wrong_trace)
+    shutil.copy(site_onnx, tmp_path / "m.onnx")
     outcome = cli("export", site_model, "--out", tmp_path / "m.onnx", "--force")
     assert (outcome.code, "differ from torch" in outcome.err) == (1, True)
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [site_onnx.read_bytes()]
 
 
 def test_export_says_which_images_it_verified_on(source_model, site_model, site_images, tmp_path):

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
 from pathlib import Path
 
@@ -93,3 +94,46 @@ def test_an_install_from_git_runs_the_main_job(project, source_images, site_imag
     run(program, "export", "b", "--out", "b.onnx", cwd=tmp_path)
     run(program, "predict", "b.onnx", site_images, "--out", "b.csv", cwd=tmp_path)
     assert len((tmp_path / "b.csv").read_text().splitlines()) == 121
+
+
+def test_a_slim_install_predicts_and_says_what_else_needs(project, site_onnx, site_images, tmp_path):
+    """Nothing is borrowed here. It installs from the files that a container's build is given."""
+    given = [
+        line[1:] for line in (CHECKOUT / ".dockerignore").read_text().splitlines() if line.startswith("!")
+    ]
+    for name in set(given) - set(SOURCES):
+        (project / name).parent.mkdir(exist_ok=True)
+        shutil.copy(CHECKOUT / name, project / name)
+    assert set(SOURCES) <= set(given)
+    run(
+        project / "scripts/install-slim", tmp_path / "slim", env=os.environ | {"PYTHON": sys._base_executable}
+    )
+    program, sample = tmp_path / "slim/bin/adaptctl", CHECKOUT / "tests/samples/version-1"
+    health = json.loads(run(program, "doctor", "--json"))
+    assert (health["ok"], health["versions"]["torch"], health["versions"]["mlflow"]) == (True, None, None)
+    assert (
+        json.loads(run(program, "predict", site_onnx, site_images, "--out", tmp_path / "p.csv", "--json"))[
+            "errors"
+        ]
+        == 0
+    )
+    assert json.loads(run(program, "validate", site_onnx, site_images, "--json"))["accuracy"] > 0.9
+    assert (
+        json.loads(run(program, "validate", sample / "detector.onnx", sample / "scenes", "--json"))["images"]
+        == 3
+    )
+    for command in (
+        f"train {site_images} --out m",
+        f"validate {sample}/model",
+        f"export {sample}/model --out m.onnx",
+        "compare",
+        "gate",
+    ):
+        done = subprocess.run([program, *command.split()], capture_output=True, text=True, cwd=tmp_path)
+        assert (done.returncode, "pip install ." in done.stderr) == (2, True), done.stderr
+
+
+def test_the_slim_requirements_are_the_packages_own():
+    declared = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]
+    slim = {line for line in (CHECKOUT / "requirements-slim.txt").read_text().splitlines() if line[0] != "#"}
+    assert slim <= {requirement.partition(";")[0] for requirement in declared}

@@ -9,7 +9,8 @@ import torch
 from scenes import TINY
 
 import adaptctl
-from adaptctl.methods.generalization.erm import Erm, Labelled, erm
+from adaptctl.methods.generalization.erm import Erm
+from adaptctl.methods.generalization.validation import Labelled, Validation
 from adaptctl.methods.source_free.shot import Shot
 from adaptctl.models.classifier import Classifier
 from adaptctl.runtime.description import Architecture
@@ -34,10 +35,10 @@ def fitted_head(tmp_path, held_out_labels=None, **changes):
     )
     classifier, history = Classifier(flat, 2, None), []
     settings = TrainSettings(**{"epochs": 10, "min_steps": 0, "optimizer": "sgd"} | changes)
-    erm(
+    Erm.fit(
         classifier,
         data,
-        held_out,
+        Validation([held_out]),
         settings,
         Trainer(CPU, 0, tmp_path, lambda metrics, step: history.append(metrics)),
     )

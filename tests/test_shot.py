@@ -5,7 +5,8 @@ import pytest
 import torch
 from scenes import TINY_FROZEN
 
-from adaptctl.methods.generalization.erm import Erm, Labelled
+from adaptctl.methods.generalization.erm import Erm
+from adaptctl.methods.generalization.validation import Labelled, Validation
 from adaptctl.methods.losses import diversity, entropy
 from adaptctl.methods.source_free.shot import Shot, centroid_pseudo_labels, fit_shot
 from adaptctl.models.classifier import Classifier, WeightNormLinear
@@ -54,7 +55,7 @@ def test_shots_losses_by_hand():
 
 def test_smoothed_source_loss_by_hand():
     data = Labelled(FeatureInputs(torch.eye(2)), torch.arange(2))
-    objective = Erm(nine_to_one(), data, data, TrainSettings(label_smoothing=0.1, l2=0), CPU)
+    objective = Erm(nine_to_one(), data, Validation([]), TrainSettings(label_smoothing=0.1, l2=0), CPU)
     loss = objective.losses(Batch(torch.arange(2), torch.eye(2)), 0)["cross_entropy"]
     assert loss.item() == pytest.approx(-0.95 * math.log(0.9) - 0.05 * math.log(0.1))
 

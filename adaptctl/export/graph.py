@@ -1,5 +1,6 @@
 """Tracing a module that takes pixels into an ONNX graph."""
 
+import copy
 import functools
 import io
 import warnings
@@ -34,9 +35,13 @@ def traced_trunk(trunk: SameTrunk) -> tuple[onnx.ModelProto, Trunk]:
     return trace(module, trunk.weights.preprocessing.size, [FEATURES]), module
 
 
-def trace_classifier(weights: Weights, scoring: Variant) -> tuple[onnx.ModelProto, CalibratedClassifier]:
+def trace_classifier(
+    weights: Weights, scoring: Variant, *, half: bool = False
+) -> tuple[onnx.ModelProto, CalibratedClassifier]:
     """The graph, and the module that it should agree with."""
     trunk_graph, trunk = traced_trunk(SameTrunk.of(weights))
+    if half:
+        trunk_graph = trace(in_half(trunk, "backbone"), weights.preprocessing.size, [FEATURES])
     deployed = weights.calibrated(scoring, takes_pixels=False)
     axes = {name: {0: "batch"} for name in (FEATURES, PROBABILITIES)}
     example = torch.ones(2, weights.architecture.feature_width)
@@ -49,6 +54,18 @@ def trace_classifier(weights: Weights, scoring: Variant) -> tuple[onnx.ModelProt
     joined.graph.output.insert(0, head.output[0])
     deployed.classifier.trunk = trunk
     return joined, deployed
+
+
+def in_half(module: nn.Module, *parts: str) -> nn.Module:
+    """A copy in which the named parts run in fp16. Scores and coordinates, computed elsewhere, stay exact."""
+    halved = copy.deepcopy(module)
+    for name in parts:
+        part = halved.get_submodule(name).half()
+        part.register_forward_pre_hook(lambda _, inputs: inputs[0].half())
+        part.register_forward_hook(
+            lambda _, inputs, output: output.float() if torch.is_tensor(output) else output
+        )
+    return halved
 
 
 class _Probabilities(nn.Sequential):
@@ -67,7 +84,19 @@ def trace_detector(module: nn.Module, example: Pixels) -> onnx.ModelProto:
     axes = {INPUT_NAME: {1: "height", 2: "width"}} | {
         name: {0: "detections"} for name in OUTPUTS if name != FEATURES
     }
-    return _trace(module, pixels, OUTPUTS, axes)
+    model = _trace(module, pixels, OUTPUTS, axes)
+    _scatter_by_rows(model.graph)
+    return model
+
+
+def _scatter_by_rows(graph: onnx.GraphProto) -> None:
+    """torchvision joins the pyramid's regions with an index for every value, a fifth of the whole run."""
+    makers = {name: node for node in graph.node for name in node.output}
+    for node in graph.node:
+        if node.op_type == "ScatterElements" and (spread := makers[node.input[1]]).op_type == "Expand":
+            # The indices were [regions, 1, 1, 1] before they were spread.
+            spread.op_type, node.op_type = "Flatten", "ScatterND"
+            del spread.input[1:], node.attribute[:]
 
 
 def _trace(

@@ -1,4 +1,4 @@
-"""A graph in int8 or fp16."""
+"""A graph in int8."""
 
 import logging
 import math
@@ -42,10 +42,15 @@ def int8_graphs(graph: onnx.ModelProto, batches: Callable[[], Iterable[Pixels]])
         return with_int8_products(partly) if matter(products) else partly
 
     # Depthwise layers and the first one have few weights an output, whose rounding does not average out.
-    dense = [node for node, shape in convolutions if shape[1] >= FEWEST_CHANNELS]
-    if matter(convolutions) and dense:
-        for first in sorted({0, len(dense) // 3, 2 * len(dense) // 3}):
-            yield finished(_with_int8_convolutions(graph, dense[first:], batches))
+    dense = [(node, shape) for node, shape in convolutions if shape[1] >= FEWEST_CHANNELS]
+    # Between depthwise layers, converting the values costs what a 1 x 1 layer in int8 saves.
+    is_mobile = len(convolutions) - len(dense) > 1
+    first_choice = [(node, shape) for node, shape in dense if shape[-1] > 1 or not is_mobile]
+    # Early layers lose most.
+    choices = [first_choice, dense[len(dense) // 3 :], dense[2 * len(dense) // 3 :]]
+    for place, layers in enumerate(choices if matter(convolutions) else ()):
+        if layers and layers not in choices[:place]:
+            yield finished(_with_int8_convolutions(graph, [node for node, _ in layers], batches))
     if matter(products):
         yield with_int8_products(graph)
 
@@ -102,27 +107,8 @@ def _with_int8_convolutions(
         return onnx.load(made)
 
 
-def in_fp16(graph: onnx.ModelProto) -> onnx.ModelProto:
-    from onnxruntime.transformers.float16 import convert_float_to_float16
-    from onnxruntime.transformers.onnx_model import OnnxModel
-
-    bulk = {node.name for node in _bulk(graph)}
-    kept = [node.name for node in _every_node(graph.graph) if node.name not in bulk]
-    halved = OnnxModel(convert_float_to_float16(graph, keep_io_types=True, node_block_list=kept))
-    halved.remove_cascaded_cast_nodes()  # it casts each kept node's result down and up again
-    halved.topological_sort()
-    return halved.model
-
-
 def _bulk(graph: onnx.ModelProto) -> list[onnx.NodeProto]:
     return [node for node in graph.graph.node if node.name.startswith(BULK)]
-
-
-def _every_node(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
-    for node in graph.node:
-        yield node
-        for attribute in node.attribute:
-            yield from _every_node(attribute.g)
 
 
 @contextmanager

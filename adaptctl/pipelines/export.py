@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -18,8 +18,8 @@ from adaptctl.data.frames import Framing, load_frame
 from adaptctl.data.images import Pixels, Preprocessing, UnreadableImage, Vector, load_pixels
 from adaptctl.errors import CheckFailed, InputError
 from adaptctl.export.agreement import agreement
-from adaptctl.export.graph import trace_classifier, trace_detector
-from adaptctl.export.reduced import in_fp16, int8_graphs
+from adaptctl.export.graph import in_half, trace_classifier, trace_detector
+from adaptctl.export.reduced import int8_graphs
 from adaptctl.export.verify import generate_images, largest_difference
 from adaptctl.models.folder import DetectorFolder, ModelFolder, open_any_model
 from adaptctl.outputs import Output
@@ -38,7 +38,6 @@ from adaptctl.training.features import trunk_features
 VERIFIED_IMAGES = 12
 CALIBRATION_IMAGES = 32
 COMPARED_IMAGES = 160
-Verifier = Callable[[Path, list[Path]], float]
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +59,12 @@ class ExportResult:
     """Those that the summary for drift was made from; 0 if the file has none."""
     model_id: str
     run_id: str | None
+
+
+class _Traced(NamedTuple):
+    graph: onnx.ModelProto
+    verify: Callable[[Path, list[Path]], float]
+    in_fp16: Callable[[], onnx.ModelProto]
 
 
 def precision_of(int8: bool, fp16: bool) -> str:
@@ -103,7 +108,7 @@ def export_onnx(
             run, folder.settings, deployed=description.deployed, verified_on=origin, precision=precision
         )
         run.tags(data_fingerprint=fingerprint, site_name=description.site_name, output=output.path.resolve())
-        graph, verify = (
+        traced = (
             _trace_detector(folder, paths)
             if isinstance(folder, DetectorFolder)
             else _trace_classifier(folder)
@@ -114,11 +119,11 @@ def export_onnx(
             {ONNX_METADATA_KEY: described.to_json(), PRECISION_KEY: "fp32"},
             Path(scratch, output.path.name),
         )
-        _write(graph, facts, draft)
-        difference, share = verify(draft, verified), None
+        _write(traced.graph, facts, draft)
+        graph, difference, share = traced.graph, traced.verify(draft, verified), None
         if precision != "fp32":
             facts[PRECISION_KEY] = precision
-            graph, share = _reduce(graph, facts, draft, paths, description.preprocessing)
+            graph, share = _reduce(traced, facts, draft, paths, description.preprocessing)
         own = own if len(own) >= FEWEST_SUMMARISED else []
         if own:
             facts[DRIFT_KEY] = FeatureSummary.of(_features(folder, draft, own, precision)).to_json()
@@ -151,24 +156,32 @@ def _write(graph: onnx.ModelProto, facts: dict[str, str], file: Path) -> None:
     file.write_bytes(graph.SerializeToString())
 
 
-def _trace_classifier(folder: ModelFolder) -> tuple[onnx.ModelProto, Verifier]:
+def _trace_classifier(folder: ModelFolder) -> _Traced:
     variant = folder.description.deployed
-    graph, deployed = trace_classifier(folder.weights(variant), folder.description.variants[variant])
-    return graph, partial(largest_difference, deployed, folder.description.preprocessing)
+    weights, scoring = folder.weights(variant), folder.description.variants[variant]
+    graph, deployed = trace_classifier(weights, scoring)
+    verify = partial(largest_difference, deployed, weights.preprocessing)
+    return _Traced(graph, verify, lambda: trace_classifier(weights, scoring, half=True)[0])
 
 
-def _trace_detector(folder: DetectorFolder, paths: list[Path]) -> tuple[onnx.ModelProto, Verifier]:
+def _trace_detector(folder: DetectorFolder, paths: list[Path]) -> _Traced:
     from adaptctl.export.verify_detector import largest_box_difference  # torchvision is slow to import
     from adaptctl.models.detecting import TorchDetector
 
     weights = folder.weights(folder.description.deployed)
-    deployed = TorchDetector(weights, torch.device("cpu"))
-    graph = trace_detector(deployed.module, load_frame(paths[0], weights.framing).pixels)
-    return graph, partial(largest_box_difference, deployed)
+    deployed, example = (
+        TorchDetector(weights, torch.device("cpu")),
+        load_frame(paths[0], weights.framing).pixels,
+    )
+    return _Traced(
+        trace_detector(deployed.module, example),
+        partial(largest_box_difference, deployed),
+        lambda: trace_detector(in_half(deployed.module, "backbone", "roi_heads.box_head"), example),
+    )
 
 
 def _reduce(
-    graph: onnx.ModelProto,
+    traced: _Traced,
     facts: dict[str, str],
     draft: Path,
     paths: list[Path],
@@ -185,7 +198,7 @@ def _reduce(
     precision, compared = facts[PRECISION_KEY], paths[-COMPARED_IMAGES:]  # others, where there are enough
     full = [answer for answer, _ in _run(draft, compared, "Running the full model")]
     problem: str | None = "this backbone has no layers that gain from it"
-    for reduced in int8_graphs(graph, batches) if precision == "int8" else [in_fp16(graph)]:
+    for reduced in int8_graphs(traced.graph, batches) if precision == "int8" else [traced.in_fp16()]:
         _write(reduced, facts, draft)
         # fp16 overflows only where it really runs in fp16.
         answers = _run(draft, compared, f"Running {precision}", "auto" if precision == "fp16" else "cpu")

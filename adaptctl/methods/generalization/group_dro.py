@@ -6,6 +6,7 @@ import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
+from adaptctl.hardware import process_place
 from adaptctl.methods.generalization.erm import Erm
 from adaptctl.settings.search import Hyperparameters, LogUniform
 from adaptctl.training.inputs import Batch
@@ -25,5 +26,6 @@ class GroupDro(Erm):
 
     def losses(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         risks = self.risks(self.classifier(batch.inputs), batch)
-        self.log_weights += self.hparams.groupdro_eta * risks.detach() / self.settings.accumulate
+        passes = self.settings.accumulate // process_place().size
+        self.log_weights += self.hparams.groupdro_eta * risks.detach() / passes
         return self.fitting((self.log_weights.softmax(dim=0) * risks).sum())

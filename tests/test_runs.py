@@ -1,0 +1,77 @@
+"""`compare`, the registry and MLflow's UI."""
+
+import socket
+
+import numpy as np
+import pytest
+
+import adaptctl
+
+SITE = 'o\'hare "north" 100%'
+
+
+@pytest.fixture(scope="module")
+def two_runs(stage, source_model, site_images):
+    runs = [
+        adaptctl.adapt(
+            source_model,
+            site_images,
+            stage / f"compared-{method}",
+            method=method,
+            site_name=SITE,
+            settings={"steps": steps},
+        )
+        for method, steps in (("shot", 2), ("aad", 3))
+    ]
+    adaptctl.validate(runs[0].model, site_images)
+    return runs
+
+
+def test_compare_shows_what_differs(cli, two_runs):
+    newer, older = cli("compare", "--site", SITE, "--stage", "adapt", "--json").json["runs"]
+    assert newer["settings"] == {"adapt.steps": "3", "method": "aad"}
+    assert "validated/accuracy" in older["metrics"].keys() - newer["metrics"].keys()
+    assert [run.run_id for run in adaptctl.compare(site=SITE, method="SHOT").runs] == [two_runs[0].run_id]
+    assert ["adapt.steps", "3", "2"] in map(
+        str.split, cli("compare", *(run.run_id[:8] for run in two_runs)).out.splitlines()
+    )
+    assert cli("compare", "--tag", "site_name=x' or 1=1").out == "No run matches.\n"
+
+
+def test_a_registered_file_loads_again(cli, monkeypatch, private_home, site_onnx, site_images, tmp_path):
+    assert cli("register", site_onnx, "gate", "--alias", "live", "--json").json["version"] == 1
+    assert adaptctl.register(site_onnx, "gate").uri == "models:/gate/2"
+    for reference, version in (("gate", 2), ("models:/gate/1", 1), ("gate@live", 1)):
+        assert adaptctl.fetch(reference, tmp_path / "m.onnx", force=True).version == version
+    image = [site_images / "ring/0.png"]
+    assert list(adaptctl.OnnxClassifier(tmp_path / "m.onnx").predict(image)) == list(
+        adaptctl.OnnxClassifier(site_onnx).predict(image)
+    )
+    assert cli("fetch", "nobody", "--out", tmp_path / "n.onnx").code == 2
+    import mlflow
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{private_home / 'mlflow.db'}")
+    loaded = mlflow.pyfunc.load_model("models:/gate@live")
+    assert loaded.predict({"pixels": np.zeros((2, 28, 28, 3), np.uint8)})["probabilities"].shape == (2, 3)
+
+
+def test_lineage_curves_and_the_report_are_found_in_the_ui(browser, two_runs, source_model):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    with adaptctl.ui(port) as address:
+        page = browser.new_page(viewport={"width": 1500, "height": 1000})
+        page.set_default_timeout(60_000)
+        page.route(
+            lambda url: not url.startswith(("http://127.0.0.1", "blob:", "data:")),
+            lambda route: route.abort(),
+        )
+        page.goto(f"{address}/{two_runs[0].run_id}")
+        page.get_by_role("link", name=f"train {source_model.name}").first.wait_for()  # its parent
+        page.goto(f"{address}/{two_runs[0].run_id}/model-metrics")
+        page.get_by_text("evidence").first.wait_for()
+        page.goto(f"{address}/{two_runs[0].run_id}/artifacts/report.html")
+        page.frame_locator("iframe").get_by_text("Verdict:").wait_for()
+        page.close()
+    with socket.socket() as probe:
+        assert probe.connect_ex(("127.0.0.1", port)) != 0
