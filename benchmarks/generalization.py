@@ -6,7 +6,7 @@ Each sweep resumes, so delete its folder under --work to time it again.
 import time
 from pathlib import Path
 
-from harness import measure, run_parts
+from harness import command, run_parts
 
 import adaptctl
 
@@ -22,8 +22,8 @@ def pacs(data: Path, work: Path, seeds: list[int]) -> None:
     """Six algorithms are timed through the command line, once the cache is warm. The rest follow."""
     out, options = work / "sweep-pacs", {"data_dir": data, "trials": len(seeds)}
     adaptctl.train_trial("PACS", work / "pacs-warm-up", data_dir=data, force=True)
-    command = ["sweep", "--dataset", "PACS", "--data_dir", data, "--out", out, "--n_trials", len(seeds)]
-    cost = measure("-m", "adaptctl", *command, "--algorithms", *SIX)
+    sweep = ["sweep", "--dataset", "PACS", "--data_dir", data, "--out", out, "--n_trials", len(seeds)]
+    cost = command(*sweep, "--algorithms", *SIX)
     print(f"6 algorithms x 4 domains x 5 draws x {len(seeds)} trials: {cost.seconds:.0f} s", flush=True)
     adaptctl.sweep("PACS", out, **options)
     show(out, "training-domain", "oracle")

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -54,15 +55,15 @@ class Cost(NamedTuple):
     """Of the process and its tracking child together."""
 
 
-def measure(*command: object) -> Cost:
-    """Run `python COMMAND...` from start to exit."""
+def measure(*arguments: object) -> Cost:
+    """Run `python ARGUMENTS...` from start to exit."""
     with tempfile.TemporaryFile("w+") as log:
         started = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *map(str, command)], stdout=log, stderr=log)
+        process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=log, stderr=log)
         peaks: dict[str, int] = {}
         while True:
             try:
-                process.wait(timeout=0.25)
+                process.wait(timeout=0.05)
                 break
             except subprocess.TimeoutExpired:
                 peaks |= _peak_kilobytes(process.pid)
@@ -81,6 +82,24 @@ def _peak_kilobytes(pid: int) -> dict[str, int]:
         }
     except (OSError, IndexError):  # it has just ended, or this is not Linux
         return {}
+
+
+def command(*arguments: object) -> Cost:
+    return measure("-m", "adaptctl", *arguments)
+
+
+def fresh(folder: Path) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    return folder
+
+
+def link_images(images: Sequence[Path], folder: Path) -> Path:
+    """Each under its class's name."""
+    for number, image in enumerate(images):
+        (folder / image.parent.name).mkdir(parents=True, exist_ok=True)
+        (folder / image.parent.name / f"{number:06}{image.suffix}").symlink_to(image)
+    return folder
 
 
 def spread(shares: Sequence[float]) -> str:

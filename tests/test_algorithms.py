@@ -180,7 +180,7 @@ def test_every_algorithm_learns_resumes_adapts_and_exports(monkeypatch, domain_t
         interrupt_at(patch, BUILT_IN[name], 17)
         train("resumed")
     resumed, unbroken = train("resumed"), train("unbroken")
-    assert open_model(resumed.model).description.model_id == open_model(unbroken.model).description.model_id
+    assert open_model(resumed.model).model_id == open_model(unbroken.model).model_id
     assert unbroken.accuracy > 0.6
     adapted = adaptctl.adapt(unbroken.model, domain_tree / "fog", tmp_path / "site", settings={"steps": 2})
     assert adaptctl.export_onnx(adapted.model, tmp_path / "site.onnx").largest_difference < 1e-4

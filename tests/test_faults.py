@@ -63,7 +63,7 @@ def test_ctrl_c_and_a_kill_both_resume_to_the_same_weights(source_images, mlflow
         adaptctl.train(source_images, tmp_path / name, profile="digits", settings=settings).model
         for name in ("broken", "whole")
     ]
-    assert len({open_model(model).description.model_id for model in models}) == 1
+    assert len({open_model(model).model_id for model in models}) == 1
 
 
 def test_a_kill_between_the_two_renames_loses_no_result(source_images, tmp_path):

@@ -2,13 +2,12 @@
 
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -37,6 +36,7 @@ def cluster():
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         port = free_port()
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # loopback only
+        patch.setenv("RAY_worker_niceness", "0")  # or the other tests starve its workers
         patch.setenv("RAY_AUTH_MODE", "disabled")
         patch.setenv("RAY_ADDRESS", f"127.0.0.1:{port}")
         options = f"--port {port} --num-cpus 1 --temp-dir {home} --include-dashboard false"
@@ -54,7 +54,8 @@ def cluster():
 
         ray.shutdown()
         for process in [*psutil.Process(head.pid).children(recursive=True), head]:
-            process.kill()
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
         head.wait()
 
 
@@ -63,11 +64,12 @@ def killing_a_worker(cluster, is_time):
     killed, over = [], threading.Event()
 
     def watch():
-        while not (killed or over.wait(0.005)):
+        while not (killed or over.wait(0.05)):
             for process in cluster.children(recursive=True) if is_time() else ():
-                if process.is_running() and "".join(process.cmdline()).startswith("ray::_attempt"):
-                    process.send_signal(signal.SIGKILL)
-                    killed.append(process)
+                with suppress(psutil.NoSuchProcess):
+                    if "".join(process.cmdline()).startswith("ray::_attempt"):
+                        process.kill()
+                        killed.append(process)
 
     threading.Thread(target=watch, daemon=True).start()
     try:

@@ -6,20 +6,29 @@ import pytest
 from scenes import read_rows, write_scenes
 
 import adaptctl
+from adaptctl.data.demo_digits import write_demo_images
 from adaptctl.pipelines import predict_sites
 
 ODD = "<b>pier 7 & #1"
-OPTIONS = {"method": "shot", "settings": {"epochs": 8}}
+OPTIONS = {"settings": {"epochs": 8}}
 
 
 @pytest.fixture(scope="module")
-def first(stage, source_model, site_images):
+def digits(stage):
+    """The demo's images, on which the verdict is clear."""
+    write_demo_images(stage / "digits/source", stage / "digits/site")
+    adaptctl.train(stage / "digits/source", stage / "digits/model", profile="digits")
+    return stage / "digits"
+
+
+@pytest.fixture(scope="module")
+def first(stage, digits):
     sites = stage / "fleet/sites"
-    shutil.copytree(site_images, sites / "gate")
+    shutil.copytree(digits / "site", sites / "gate")
     write_scenes(sites / ODD, per_class=4, seed=3, shifted=True)
     (sites / "broken").mkdir()
     (sites / "broken/a.jpg").touch()
-    return adaptctl.rollout(source_model, sites, stage / "fleet/out", **OPTIONS)
+    return adaptctl.rollout(digits / "model", sites, stage / "fleet/out", **OPTIONS)
 
 
 @pytest.fixture
@@ -30,7 +39,7 @@ def fleet(first, tmp_path):
 
 
 def model_id(file):
-    return adaptctl.OnnxClassifier(file).description.model_id
+    return adaptctl.Predictor(file).model_id
 
 
 def test_one_failed_site_stops_no_other_and_review_comes_first(first, mlflow_client):
@@ -50,8 +59,8 @@ def test_one_failed_site_stops_no_other_and_review_comes_first(first, mlflow_cli
     ]
 
 
-def test_a_site_gets_what_adapt_would_give_it(first, source_model, site_images, tmp_path):
-    alone = adaptctl.adapt(source_model, site_images, tmp_path / "m", **OPTIONS)
+def test_a_site_gets_what_adapt_would_give_it(first, digits, tmp_path):
+    alone = adaptctl.adapt(digits / "model", digits / "site", tmp_path / "m", **OPTIONS)
     assert adaptctl.export_onnx(alone.model, tmp_path / "m.onnx").model_id == model_id(first.sites[-1].onnx)
 
 
@@ -63,11 +72,11 @@ def test_the_summary_links_to_each_report(browser, first):
     assert page.locator("h1").inner_text() == ODD
 
 
-def test_a_rerun_does_only_what_changed(cli, source_model, fleet):
+def test_a_rerun_does_only_what_changed(cli, digits, fleet):
     sites, out = fleet
     command = [
         "rollout",
-        source_model,
+        digits / "model",
         sites,
         "--out",
         out,
@@ -77,10 +86,10 @@ def test_a_rerun_does_only_what_changed(cli, source_model, fleet):
         "epochs=8",
         "--json",
     ]
-    (sites / "gate/bar/0.png").rename(sites / "gate/bar/renamed.png")
+    (sites / "gate/0").rename(sites / "gate/renamed")
     assert {one["action"] for one in cli(*command).json["sites"]} == {"unchanged"}
     deployed = model_id(out / "sites/gate/model.onnx")
-    write_scenes(sites / "gate/tuesday", per_class=3, seed=4, shifted=True)
+    write_scenes(sites / "gate/tuesday", per_class=1, seed=4, shifted=True)
     by_site = {one["site"]: one for one in cli(*command).json["sites"]}
     assert (by_site[ODD]["action"], by_site["gate"]["action"]) == ("unchanged", "adapted")
     # The candidate does not beat what the site has, so the file stays.
@@ -88,40 +97,42 @@ def test_a_rerun_does_only_what_changed(cli, source_model, fleet):
     assert not (out / "sites/gate/previous.onnx").exists()
 
 
-def test_a_decision_is_carried_out_and_outlasts_new_images(source_model, fleet):
+def test_a_decision_is_carried_out_and_outlasts_new_images(digits, fleet):
     sites, out = fleet
     gate, adapted = out / "sites/gate", model_id(out / "sites/gate/model.onnx")
     adaptctl.decide(gate / "model", keep_source=True)
-    outcome = adaptctl.rollout(source_model, sites, out, **OPTIONS).sites[-1]
+    outcome = adaptctl.rollout(digits / "model", sites, out, **OPTIONS).sites[-1]
     assert (outcome.action, outcome.deployed, model_id(gate / "previous.onnx")) == (
         "exported",
         "source",
         adapted,
     )
     for seed in (5, 6):
-        write_scenes(sites / f"gate/{seed}", per_class=2, seed=seed, shifted=True)
+        write_scenes(sites / f"gate/{seed}", per_class=1, seed=seed, shifted=True)
         later = next(
-            one for one in adaptctl.rollout(source_model, sites, out, **OPTIONS).sites if one.site == "gate"
+            one
+            for one in adaptctl.rollout(digits / "model", sites, out, **OPTIONS).sites
+            if one.site == "gate"
         )
         assert (later.verdict, later.model_id) == ("review", outcome.model_id)
         assert "You rejected" in later.reasons[0]
     assert model_id(gate / "previous.onnx") == adapted
 
 
-def test_the_daily_loop_takes_each_file_once(cli, monkeypatch, source_images, fleet, tmp_path):
+def test_the_daily_loop_takes_each_file_once(cli, monkeypatch, digits, fleet, tmp_path):
     sites, out = fleet
     command = ["predict", out, sites, "--out", tmp_path / "daily", "--json"]
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(predict_sites, "_drift_of", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt()))
         adaptctl.predict(out, sites, tmp_path / "daily")
-    assert [cli(*command).json["images"] for _ in range(2)] == [132, 0]
-    shutil.copytree(source_images, sites / "gate/knocked askew")
+    assert [cli(*command).json["images"] for _ in range(2)] == [898 + 12, 0]
+    shutil.copytree(digits / "source", sites / "gate/knocked askew")
     write_scenes(sites / "new", per_class=1)
     outcome = cli(*command)
     assert (outcome.code, "no model for it" in outcome.err) == (1, True)
     monday, tuesday = map(read_rows, sorted((tmp_path / "daily").glob("predictions-*")))
-    assert (len(monday), len({row["path"] for row in monday + tuesday})) == (132, 252)
-    assert (tuesday[0]["path"], tuesday[0]["site"]) == ("gate/knocked askew/bar/0.png", "gate")
+    assert (len(monday), len({row["path"] for row in monday + tuesday})) == (910, 910 + 899)
+    assert (tuesday[0]["path"].rpartition("/")[0], tuesday[0]["site"]) == ("gate/knocked askew/0", "gate")
     assert tuesday[0]["model_id"] == model_id(out / "sites/gate/model.onnx")
     assert [(row["site"], row["moved"]) for row in read_rows(tmp_path / "daily/drift.csv")] == [
         ("gate", "True"),

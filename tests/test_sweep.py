@@ -78,7 +78,7 @@ def test_the_last_domain_is_held_out_and_its_labels_decide_nothing(domain_tree, 
         for name, tree in (("a", domain_tree), ("b", mislabelled))
     )
     assert one.test_domains == ["fog"]
-    assert open_model(one.model).description.model_id == open_model(other.model).description.model_id
+    assert open_model(one.model).model_id == open_model(other.model).model_id
 
 
 @pytest.fixture(scope="module")
@@ -163,7 +163,7 @@ def test_pick_writes_what_training_domains_select_as_train_would(cli, swept, dom
     args = records(tmp_path / "a")[0]["args"]
     seeds = {key: args[key] for key in ("seed", "hparams_seed", "test_envs")}
     again = adaptctl.train_trial(domain_tree, tmp_path / "b", algorithm="IRM", settings=QUICK, **seeds)
-    assert open_model(again.model).description.model_id == open_model(tmp_path / "a").description.model_id
+    assert open_model(again.model).model_id == open_model(tmp_path / "a").model_id
 
 
 def test_adaptation_methods_are_swept_after_erm(domain_tree, tmp_path):

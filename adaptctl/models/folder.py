@@ -1,6 +1,8 @@
 """The model folder, the same after every stage. docs/formats.md gives its layout."""
 
+import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
@@ -11,8 +13,9 @@ from adaptctl.data.manifest import BoxManifest, Manifest, read_manifest
 from adaptctl.errors import InputError
 from adaptctl.models.layout import DESCRIPTION_FILE, SETTINGS_FILE, SOURCE_DATA_FILE, weights_file
 from adaptctl.models.weights import Weights
-from adaptctl.records import Record, StoredRecord, file_digest
+from adaptctl.records import Record, StoredRecord, digest_of, file_digest
 from adaptctl.runtime.description import (
+    ID_LENGTH,
     Description,
     DetectorDescription,
     ModelDescription,
@@ -54,6 +57,15 @@ class Folder(Generic[AnyDescription, AnySettings]):
         if not file.is_file() or file_digest(file) != self.description.variants[variant].sha256:
             raise InputError(f"{file} is missing or damaged. Copy the model folder again, or make it anew.")
         return ({} if variant == "source" else self.tensors("source")) | load_file(file)
+
+    @cached_property
+    def model_id(self) -> str:
+        """Of the deployed weights themselves, in whichever folder and variant they lie."""
+        deployed, values = self.description.deployed, hashlib.sha256()
+        for _, tensor in sorted(self.tensors(deployed).items()):
+            values.update(tensor.numpy().data)
+        scoring = self.description.variants[deployed].model_dump(exclude={"sha256"})
+        return digest_of(values.hexdigest(), scoring, self.description.classes)[:ID_LENGTH]
 
     def source_data(self) -> Manifest | BoxManifest | None:
         file = self.path / SOURCE_DATA_FILE

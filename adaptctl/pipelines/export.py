@@ -29,7 +29,7 @@ from adaptctl.progress import track
 from adaptctl.records import StrPath, digest_of, file_digest
 from adaptctl.runtime.description import ONNX_METADATA_KEY
 from adaptctl.runtime.drift import FEWEST_SUMMARISED, FeatureSummary
-from adaptctl.runtime.model_file import DRIFT_KEY, ONNX_START, PRECISION_KEY
+from adaptctl.runtime.model_file import DRIFT_KEY, ID_KEY, ONNX_START, PRECISION_KEY
 from adaptctl.runtime.predictor import open_either
 from adaptctl.tracking.run import tracked
 from adaptctl.training.devices import choose_compute
@@ -116,7 +116,7 @@ def export_onnx(
         stage = lineage_stage("export", run, data_fingerprint=fingerprint)
         described = description.replace(classes=description.labels, lineage=[*description.lineage, stage])
         facts, draft = (
-            {ONNX_METADATA_KEY: described.to_json(), PRECISION_KEY: "fp32"},
+            {ONNX_METADATA_KEY: described.to_json(), ID_KEY: folder.model_id, PRECISION_KEY: "fp32"},
             Path(scratch, output.path.name),
         )
         _write(traced.graph, facts, draft)
@@ -145,7 +145,7 @@ def export_onnx(
         precision,
         share,
         len(own),
-        description.model_id,
+        folder.model_id,
         stage.run_id,
     )
 

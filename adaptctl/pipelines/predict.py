@@ -82,7 +82,7 @@ def predict(
 
     with output.staged() as work:
         with open_ledger(work.checkpoints) as ledger:
-            job = digest_of(stamp_of(model), description.model_id, vars(asked), inputs.root.resolve())[:16]
+            job = digest_of(stamp_of(model), file.model_id, vars(asked), inputs.root.resolve())[:16]
             listed, awaited = ledger.enter(inputs, job=job)
             if awaited < listed:
                 log.info("Resuming: %d of %d files are done.", listed - awaited, listed)
@@ -118,7 +118,7 @@ def predict(
     check_error_rate(tally.errors, listed, max_error_rate, out)
     per_class = {name: tally.per_class[name] for name in description.labels}
     return PredictResult(
-        output.path, listed, tally.errors, per_class, file.session.provider, description.model_id, drift
+        output.path, listed, tally.errors, per_class, file.session.provider, file.model_id, drift
     )
 
 

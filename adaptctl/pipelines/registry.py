@@ -31,12 +31,12 @@ def register(file: StrPath, name: str, *, alias: str | None = None) -> Registere
         raise InputError(
             f"'{name}' cannot name a registered model. Leave out / : @ % quotes and backslashes."
         )
-    path, _, description = open_model_file(file, "cpu")
+    path, _, description = opened = open_model_file(file, "cpu")
     import mlflow.onnx
     import onnx
     from mlflow.exceptions import MlflowException
 
-    tags = {"site_name": description.site_name, "model_id": description.model_id, "task": description.task}
+    tags = {"site_name": description.site_name, "model_id": opened.model_id, "task": description.task}
     tags = {key: value for key, value in tags.items() if value}
     with Store.chosen().used() as (client, experiment), tempfile.TemporaryDirectory() as scratch:
         mlflow.onnx.save_model(

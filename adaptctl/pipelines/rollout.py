@@ -79,7 +79,7 @@ def rollout(
     stated = {
         key: value for key, value in flatten(planned.settings.model_dump()) if value != defaults.get(key)
     }
-    recipe = digest_of(parent.description.model_id, planned.method, stated, planned.other_inputs, seed, guard)
+    recipe = digest_of(parent.model_id, planned.method, stated, planned.other_inputs, seed, guard)
     precision, sites = precision_of(int8, fp16), Path(sites).resolve()
     if ray:
         connect_to_ray()

@@ -4,6 +4,7 @@ import logging
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -23,7 +24,7 @@ from adaptctl.pipelines.site_run import Request
 from adaptctl.records import StoredRecord, digest_of
 from adaptctl.runtime.description import ONNX_METADATA_KEY, Description, read_description
 from adaptctl.runtime.ledger import stamp_of
-from adaptctl.runtime.model_file import PRECISION_KEY
+from adaptctl.runtime.model_file import ID_KEY, PRECISION_KEY
 from adaptctl.tracking.run import within
 
 HELD = "You rejected an earlier candidate for this site, so this one waits for `adaptctl decide`."
@@ -95,8 +96,9 @@ def roll_out_site(campaign: Campaign, site: str) -> SiteOutcome:
         elif now != before:
             with replacing(note) as draft:
                 now.write(draft)
-        description = open_any_model(place.model).description
-        exports = _deploy(place, description.model_id, campaign.precision)
+        model = open_any_model(place.model)
+        description = model.description
+        exports = _deploy(place, _Identity(model.model_id, campaign.precision, _adapted_on(description)))
     stage = description.lineage[-1]
     action = "adapted" if adapts else "exported" if exports else "unchanged"
     return SiteOutcome(
@@ -106,7 +108,7 @@ def roll_out_site(campaign: Campaign, site: str) -> SiteOutcome:
         stage.reasons,
         description.deployed,
         len(names),
-        description.model_id,
+        model.model_id,
         place.onnx,
         place.model / REPORT_FILE,
     )
@@ -140,25 +142,40 @@ def _adapt(campaign: Campaign, site: str, place: SitePlace, note: RolledOut) -> 
     carry_out("adapt", adaptation, campaign.sites / site, delivery, parent, in_use)
 
 
-def _deploy(place: SitePlace, model_id: str, precision: str) -> bool:
+class _Identity(NamedTuple):
+    model_id: str
+    precision: str
+    images: str | None
+    """Those that drift is measured against."""
+
+
+def _adapted_on(description: Description) -> str | None:
+    return next((stage.data_fingerprint for stage in reversed(description.lineage) if stage.site_name), None)
+
+
+def _deploy(place: SitePlace, wanted: _Identity) -> bool:
     """Whether a new file was needed. At no moment is there none."""
     deployed = _identity(place.onnx)
-    if deployed == (model_id, precision):
+    if deployed == wanted:
         return False
-    if _identity(place.upcoming) != (model_id, precision):
+    if _identity(place.upcoming) != wanted:
         place.upcoming.unlink(missing_ok=True)
-        export_onnx(place.model, place.upcoming, int8=precision == "int8", fp16=precision == "fp16")
-    if deployed:
+        export_onnx(
+            place.model, place.upcoming, int8=wanted.precision == "int8", fp16=wanted.precision == "fp16"
+        )
+    if deployed and deployed._replace(images=wanted.images) != wanted:
         with replacing(place.previous) as draft:
             shutil.copyfile(place.onnx, draft)
     place.upcoming.replace(place.onnx)
     return True
 
 
-def _identity(file: Path) -> tuple[str, str] | None:
+def _identity(file: Path) -> _Identity | None:
     """None for a file that is missing or damaged."""
     try:
         facts = {one.key: one.value for one in onnx.load(file, load_external_data=False).metadata_props}
-        return read_description(facts[ONNX_METADATA_KEY], file).model_id, facts.get(PRECISION_KEY, "fp32")
+        return _Identity(
+            facts[ID_KEY], facts[PRECISION_KEY], _adapted_on(read_description(facts[ONNX_METADATA_KEY], file))
+        )
     except (FileNotFoundError, DecodeError, KeyError, InputError):
         return None

@@ -9,12 +9,13 @@ from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, model_validat
 
 from adaptctl.data.frames import Framing
 from adaptctl.data.images import Preprocessing
-from adaptctl.records import Record, StoredRecord, StrPath, digest_of, read_by_task
+from adaptctl.records import Record, StoredRecord, StrPath, read_by_task
 from adaptctl.settings.detection import ClassMap, Norm
 from adaptctl.settings.schema import Neck, Share
 
 ONNX_METADATA_KEY = "adaptctl"
 UNKNOWN = "unknown"
+ID_LENGTH = 12
 VariantName = Literal["source", "candidate", "current"]
 VerdictName = Literal["accept", "keep-source", "review"]
 # One with a prefix such as `hf-hub:` would make loading reach the network.
@@ -100,11 +101,6 @@ class Description(StoredRecord):
     def run_id(self) -> str | None:
         """The MLflow run that made this model."""
         return self.lineage[-1].run_id
-
-    @property
-    def model_id(self) -> str:
-        """Of the deployed weights: the same in the folder, and in each file exported from it."""
-        return digest_of(self.variants["source"].sha256, self.variants[self.deployed].model_dump())[:12]
 
     @property
     def site_name(self) -> str | None:

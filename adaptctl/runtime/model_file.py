@@ -8,6 +8,7 @@ from onnxruntime.capi import onnxruntime_pybind11_state as status
 from adaptctl.errors import InputError
 from adaptctl.records import StrPath
 from adaptctl.runtime.description import (
+    ID_LENGTH,
     ONNX_METADATA_KEY,
     DetectorDescription,
     ModelDescription,
@@ -16,7 +17,7 @@ from adaptctl.runtime.description import (
 from adaptctl.runtime.drift import FeatureSummary
 from adaptctl.runtime.session import ImageSession
 
-PRECISION_KEY, DRIFT_KEY = "adaptctl.precision", "adaptctl.drift"
+ID_KEY, PRECISION_KEY, DRIFT_KEY = "adaptctl.model_id", "adaptctl.precision", "adaptctl.drift"
 ONNX_START = rb"\x08.\x12\x08adaptctl"
 """The format's version, then the producer's name."""
 
@@ -25,6 +26,12 @@ class ModelFile(NamedTuple):
     path: Path
     session: ImageSession
     description: ModelDescription | DetectorDescription
+
+    @property
+    def model_id(self) -> str:
+        """Files from before 0.3.0 state none, and go by the hash of their weights' file."""
+        described = self.description
+        return self.session.metadata.get(ID_KEY) or described.variants[described.deployed].sha256[:ID_LENGTH]
 
     @property
     def feature_summary(self) -> FeatureSummary | None:

@@ -167,7 +167,7 @@ def _write_megadetector(file: Path, answers: Answers, layout: Layout) -> None:
 
     names = {number: name for name, number in ids.items()}
     members = {
-        "info": {"description": PREDICTIONS_MARK, "format_version": "1.4", "detector": described.model_id},
+        "info": {"description": PREDICTIONS_MARK, "format_version": "1.4", "detector": "adaptctl"},
         "detection_categories": names if finds_boxes else {"1": "image"},
         **({} if finds_boxes else {"classification_categories": names}),
         "images": (image(*one) for one in answers()),

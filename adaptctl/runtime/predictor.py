@@ -60,7 +60,7 @@ class Predictor:
         opened = open_model_file(file, device)
         self.description, self.provider = opened.description, opened.session.provider
         self._model = open_either(opened)
-        self._summary, self._model_id = opened.feature_summary, self.description.model_id
+        self._summary, self.model_id = opened.feature_summary, opened.model_id
         self._meter = DriftMeter()
 
     @property
@@ -90,7 +90,7 @@ class Predictor:
                 continue
             own, read = tee(run)
             for name, view in zip(own, self._views(root / name for name in read), strict=True):
-                answer = Answer(model_id=self._model_id, views=[])
+                answer = Answer(model_id=self.model_id, views=[])
                 if isinstance(view, UnreadableImage):
                     answer["error"] = view.cause
                 else:
@@ -105,7 +105,7 @@ class Predictor:
         views = [view for view in self._views(video.frames(every)) if not isinstance(view, UnreadableImage)]
         for place, view in enumerate(views):
             view["frame"] = place * every
-        answer = Answer(model_id=self._model_id, views=views, frame_rate=video.rate, captured=video.captured)
+        answer = Answer(model_id=self.model_id, views=views, frame_rate=video.rate, captured=video.captured)
         if video.error or not views:
             answer["error"] = video.error or "it has no frames"
         return answer

@@ -58,6 +58,8 @@ class Trainer:
             log.info("Resuming %s at step %d of %d.", name, state.step, steps)
             for step, metrics in state.history:
                 self.record(metrics, step)
+        # A large penalty drives gradients and moments towards zero, where a CPU is many times slower.
+        torch.set_flush_denormal(True)
         try:
             self._run(state, objective, stream, settings, steps, checkpoint, peers)
         except (RuntimeError, MemoryError) as error:
@@ -67,6 +69,8 @@ class Trainer:
                 f"{device} ran out of memory. Use --set batch_size={max(2, settings.batch_size // 2)} "
                 f"--set accumulate={settings.accumulate // peers.count * 2}."
             ) from error
+        finally:
+            torch.set_flush_denormal(False)
         peers.part()
         objective.eval()
 

@@ -1,0 +1,81 @@
+"""How often batches of 100 images are reported as moved: from the model's own site, and from others."""
+
+from collections import defaultdict
+from itertools import permutations
+from pathlib import Path
+
+import numpy as np
+from harness import row, run_parts
+
+import adaptctl
+from adaptctl.data.files import hash_images
+from adaptctl.models.weights import initial_weights
+from adaptctl.runtime.drift import DriftMeter, FeatureSummary
+from adaptctl.settings.schema import ModelSettings
+from adaptctl.training.devices import choose_compute
+from adaptctl.training.features import trunk_features
+
+BATCH = 100
+DRAWS = 5
+
+
+def classifiers(data: Path, work: Path, seeds: list[int]) -> None:
+    """Office-31, PACS and the vehicles, through the default trunk. Drift never sees the head."""
+    weights, compute = initial_weights(ModelSettings(), 2, 0), choose_compute("cpu", "fp32")
+    readings = defaultdict(list)
+    for name in ("office31", "PACS", "vehicles"):
+        domains = {}
+        for folder in sorted((data / name).iterdir()):
+            paths = sorted(folder.rglob("*.jpg"))
+            found = trunk_features(weights, hash_images(paths, decode=False)[0], compute, int8=True)
+            domains[folder.name] = (
+                found.of_every_file().numpy(),
+                np.array([path.parent.name for path in paths]),
+            )
+        for summarised in (256, 100):
+            for seed in range(DRAWS * len(seeds)):
+                random, summaries = np.random.default_rng(seed), {}
+
+                def read(kind: str, summary: FeatureSummary, batch: np.ndarray) -> None:
+                    meter = DriftMeter()
+                    meter.add({"views": [{"sketch": (summary.images, summary.sketch(one))} for one in batch]})
+                    readings[summary.images, kind].append(meter.reading())
+
+                for domain, (features, labels) in domains.items():
+                    known, later = np.split(random.permutation(len(labels)), [summarised])
+                    summaries[domain] = summary = FeatureSummary.of(features[known])
+                    few = random.choice(np.unique(labels), max(2, len(set(labels)) // 4), replace=False)
+                    read("same site", summary, features[np.sort(later[:BATCH])])
+                    skewed = later[np.isin(labels[later], few)][:BATCH]
+                    read("same site, a quarter of the classes", summary, features[np.sort(skewed)])
+                for home, other in permutations(domains, 2):
+                    features = domains[other][0]
+                    kind = (
+                        "same objects, another camera"
+                        if {home, other} == {"dslr", "webcam"}
+                        else "another site"
+                    )
+                    read(kind, summaries[home], features[np.sort(random.permutation(len(features))[:BATCH])])
+    row("summary of", "batch", "batches", "moved", "median drift")
+    for (summarised, kind), found in sorted(readings.items(), reverse=True):
+        median = np.median([one.score for one in found if one.score is not None])
+        row(
+            summarised,
+            kind,
+            len(found),
+            f"{np.mean([bool(one.moved) for one in found]):.0%}",
+            f"{median:.2f}",
+        )
+
+
+def detector(data: Path, work: Path, seeds: list[int]) -> None:
+    """deployment.py's file, which was adapted on thermal-adapt."""
+    predictor = adaptctl.Predictor(work / "deployed/detector.onnx")
+    for name in ("aerial/thermal-adapt", "aerial/thermal-test", "aerial/rgb"):
+        paths = sorted((data / name).rglob("*.jpg"))
+        list(predictor.predict(paths[:: len(paths) // BATCH]))
+        row(name, predictor.drift)
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, classifiers, detector)
