@@ -12,6 +12,7 @@ from scenes import TINY, write_scenes
 
 import adaptctl
 from adaptctl.commands.app import main
+from adaptctl.pipelines import export_images
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -25,6 +26,12 @@ def private_home(tmp_path_factory):
     for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "ADAPTCTL_CACHE_GB"):
         os.environ.pop(name, None)
     return home
+
+
+@pytest.fixture(scope="session", autouse=True)
+def brief_exports():
+    """Most tests export only to see that it works, and need no summary of 256 images."""
+    export_images.MOST_IMAGES = 64
 
 
 @pytest.fixture

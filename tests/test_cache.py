@@ -54,7 +54,7 @@ def test_a_damaged_entry_is_computed_again(source_images):
 def test_a_damaged_file_is_named():
     Cache().put({"a": b"1"})
     Cache().file.write_bytes(b"not a database" * 100)
-    with pytest.raises(InputError, match=r"cache\.sqlite failed.*Delete it"):
+    with pytest.raises(InputError, match=r"cache\.sqlite failed.*cache --clear"):
         Cache().get(["a"])
 
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import adaptctl
-from adaptctl.data.label_files import read_path_labels
+from adaptctl.data.tables import read_path_labels
 from adaptctl.evaluation.spot_check import measure_gain, plan_spot_check
 
 

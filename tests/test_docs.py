@@ -162,6 +162,7 @@ def test_the_commands_run_as_written(cli, monkeypatch, workspace, tmp_path, page
             continue
         if words[0] == "sweep":
             words += ["--draws", "1", "--trials", "1", "--workers", "1"]
+        words += {"adapt": ["--set", "steps=2"], "federate": ["--set", "rounds=1"]}.get(words[0], [])
         if "--out" in words and words[0] != "rollout":
             out = Path(words[words.index("--out") + 1])  # what this page makes, another page needs ready
             shutil.rmtree(out) if out.is_dir() else out.unlink(missing_ok=True)

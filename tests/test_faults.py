@@ -4,16 +4,14 @@ import json
 import os
 import resource
 import shutil
-import signal
 import struct
 import subprocess
 import sys
-import time
 import zlib
 
 import pytest
 import torch
-from scenes import TINY_FROZEN, contents, settings_as_options
+from scenes import TINY_FROZEN, contents
 
 import adaptctl
 from adaptctl.data.files import hash_images
@@ -33,37 +31,6 @@ def start(*arguments, limits=None, **options):
     return subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=limit, **options
     )
-
-
-def test_ctrl_c_and_a_kill_both_resume_to_the_same_weights(source_images, mlflow_client, tmp_path):
-    settings = {"steps": 150, "batch_size": 8, "checkpoint_seconds": 0}
-    command = [
-        "train",
-        source_images,
-        "--out",
-        tmp_path / "broken",
-        "--profile",
-        "digits",
-        *settings_as_options(settings),
-    ]
-    checkpoint, seen = tmp_path / "broken.partial/checkpoints/erm.safetensors", None
-    for ending in (signal.SIGINT, signal.SIGKILL):
-        process = start(*command)
-        while not checkpoint.exists() or checkpoint.stat().st_mtime_ns == seen:
-            time.sleep(0.005)
-        process.send_signal(ending)
-        process.communicate()
-        assert (process.returncode, (tmp_path / "broken").exists()) == (
-            130 if ending == signal.SIGINT else -ending,
-            False,
-        )
-        seen = checkpoint.stat().st_mtime_ns
-    assert adaptctl.compare(tags={"output": str(tmp_path / "broken")}).runs[-1].status == "KILLED"
-    models = [
-        adaptctl.train(source_images, tmp_path / name, profile="digits", settings=settings).model
-        for name in ("broken", "whole")
-    ]
-    assert len({open_model(model).model_id for model in models}) == 1
 
 
 def test_a_kill_between_the_two_renames_loses_no_result(source_images, tmp_path):

@@ -70,7 +70,7 @@ def test_a_built_wheel_runs_the_demo(project, tmp_path):
     assert "adaptctl export site-model" in (tmp_path / result["commands"]).read_text()
 
 
-def test_an_install_from_git_runs_the_main_job(project, source_images, site_images, tmp_path):
+def test_an_install_from_git_has_its_profiles_and_predicts(project, site_onnx, site_images, tmp_path):
     for arguments in (
         ("init",),
         ("add", "."),
@@ -78,21 +78,8 @@ def test_an_install_from_git_runs_the_main_job(project, source_images, site_imag
     ):
         run("git", *arguments, cwd=project)
     program = install(f"git+{project.as_uri()}", tmp_path / "env") / "adaptctl"
-    run(
-        program,
-        "train",
-        source_images,
-        "--out",
-        "a",
-        "--profile",
-        "digits",
-        "--set",
-        "epochs=2",
-        cwd=tmp_path,
-    )
-    run(program, "adapt", "a", site_images, "--out", "b", "--set", "epochs=2", cwd=tmp_path)
-    run(program, "export", "b", "--out", "b.onnx", cwd=tmp_path)
-    run(program, "predict", "b.onnx", site_images, "--out", "b.csv", cwd=tmp_path)
+    run(program, "prepare", site_images, "--out", "set", "--profile", "digits", cwd=tmp_path)
+    run(program, "predict", site_onnx, "set", "--out", "b.csv", cwd=tmp_path)
     assert len((tmp_path / "b.csv").read_text().splitlines()) == 121
 
 

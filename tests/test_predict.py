@@ -10,6 +10,7 @@ from PIL import ExifTags, Image
 from scenes import read_rows, write_scenes
 
 import adaptctl
+from adaptctl.data.listing import list_inputs
 from adaptctl.runtime import ledger
 from adaptctl.runtime.drift import DriftMeter, FeatureSummary
 from adaptctl.runtime.predictor import Predictor
@@ -153,3 +154,14 @@ def test_drift_is_a_shift_but_neither_a_class_mix_nor_a_burst():
     assert [moved(day), moved(features([2] * 100)), moved(day[:25].repeat(10, axis=0))] == [False] * 3
     assert moved(day + 0.5 * random.normal(size=200)) is True
     assert moved(day[:5].repeat(30, axis=0)) is moved(day[:0]) is None
+
+
+def test_files_on_a_card_that_was_pulled_out_are_tried_again(site_onnx, site_images, tmp_path):
+    card = shutil.copytree(site_images / "bar", tmp_path / "card")
+    (card / "empty.png").touch()
+    with ledger.open_ledger(tmp_path) as book:
+        book.enter(list_inputs(card, videos=False))
+        (card / "0.png").rename(tmp_path / "away.png")
+        book.store(card, Predictor(site_onnx).answers(card, book.awaited()))
+        (tmp_path / "away.png").rename(card / "0.png")
+        assert (book.enter(list_inputs(card, videos=False)), list(book.awaited())) == ((41, 1), ["0.png"])

@@ -80,8 +80,6 @@ def test_a_rerun_does_only_what_changed(cli, digits, fleet):
         sites,
         "--out",
         out,
-        "--method",
-        "shot",
         "--set",
         "epochs=8",
         "--json",

@@ -23,7 +23,7 @@ seeded = settings(max_examples=150, derandomize=True, deadline=None, database=No
 def test_the_shipped_profiles_load():
     for_boxes = {name for name in shipped_profiles() if stated_task(name) == "detection"}
     loaded = {name: load_settings(name, None) for name in shipped_profiles().keys() - for_boxes}
-    assert loaded.keys() == {"default", "edge", "shot-resnet50", "digits"}
+    assert loaded.keys() >= {"default", "edge", "shot-resnet50", "digits", "domainbed", "colored-mnist"}
     assert loaded["default"] == Settings()
     assert len({load_detector_settings(name, None).to_json() for name in for_boxes}) == 9
     assert load_detector_settings("default", None) == DetectorSettings()

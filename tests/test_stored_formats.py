@@ -1,5 +1,6 @@
 """What a release wrote must open in every later one. Never regenerate a sample; add one for a new version."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -52,3 +53,67 @@ def test_a_version_1_pack_still_fits_its_model(tmp_path):
     assert (
         adaptctl.adapt(SAMPLE / "model", SAMPLE / "images", tmp_path / "adapted", **options).method == "adda"
     )
+
+
+def two_domains(folder):
+    """What the sample sweep and gate were made on."""
+    for domain in ("a", "b"):
+        shutil.copytree(SAMPLE / "images", folder / "set" / domain)
+
+
+def test_a_version_1_sweep_gives_its_table_and_its_model_and_grows(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    two_domains(tmp_path)
+    shutil.copy(SAMPLE / "trunk.safetensors", tmp_path)
+    sweep = shutil.copytree(SAMPLE / "sweep", tmp_path / "sweep")
+    assert adaptctl.results(sweep).tables[0].rows["ERM"][1].mean == 0.4
+    assert adaptctl.pick(sweep, "picked", data_dir=".").test_accuracy == 0.4
+    settings = {
+        "backbone": "lenet",
+        "weights": "trunk.safetensors",
+        "size": 28,
+        "int8_features": False,
+        "steps": 2,
+    }
+    grown = adaptctl.sweep("set", sweep, algorithms=["ERM"], draws=1, trials=1, settings=settings)
+    assert (grown.done_before, grown.ran) == (1, 1)
+
+
+def test_a_version_1_gate_baseline_still_judges(tmp_path):
+    two_domains(tmp_path)
+    shutil.copytree(SAMPLE / "model", tmp_path / "model")
+    shutil.copytree(SAMPLE / "gate", tmp_path, dirs_exist_ok=True)
+    [check] = adaptctl.gate(tmp_path / "gate.yaml").checks
+    assert (check.passed, check.value) == (True, check.baseline)
+
+
+def test_a_version_1_rollout_and_daily_loop_go_on_where_they_were(tmp_path):
+    site = shutil.copytree(SAMPLE / "images", tmp_path / "sites/gate")
+    for file in site.rglob("*.png"):
+        os.utime(file, (0, 0))
+    fleet, daily = (shutil.copytree(SAMPLE / name, tmp_path / name) for name in ("fleet", "daily"))
+    assert [one.action for one in adaptctl.rollout(SAMPLE / "model", site.parent, fleet).sites] == [
+        "unchanged"
+    ]
+    shutil.copy(site / "ring/0.png", site / "new.png")
+    result = adaptctl.predict(fleet, site.parent, daily)
+    assert ([file.name for file in result.files], result.images) == (["predictions-000002.csv"], 1)
+
+
+@pytest.mark.parametrize(
+    ("file", "call"),
+    [
+        ("sweep/sweep.json", lambda: adaptctl.results("sweep")),
+        ("gate/gate.baseline.json", lambda: adaptctl.gate("gate/gate.yaml")),
+        ("fleet/rollout.json", lambda: adaptctl.rollout(SAMPLE / "model", SAMPLE / "images", "fleet")),
+        ("fleet/rollout.json", lambda: adaptctl.predict("fleet", SAMPLE / "images", "daily")),
+        ("daily/predictions.json", lambda: adaptctl.predict(SAMPLE / "fleet", SAMPLE / "images", "daily")),
+        ("dataset/dataset.json", lambda: adaptctl.train("dataset", "out")),
+    ],
+)
+def test_a_newer_version_is_refused(monkeypatch, tmp_path, file, call):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(SAMPLE / Path(file).parent, Path(file).parent)
+    Path(file).write_text(Path(file).read_text().replace('"format_version": 1', '"format_version": 2', 1))
+    with pytest.raises(adaptctl.InputError, match="Upgrade adaptctl"):
+        call()

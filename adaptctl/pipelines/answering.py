@@ -33,7 +33,7 @@ def answer_awaited(
 ) -> None:
     names = ledger.awaited(site)
     answers = _on_cluster(question, names) if ray else predictor.answers(question.root, names)
-    ledger.store(track(answers, f"Predicting {site}".strip(), awaited), site)
+    ledger.store(question.root, track(answers, f"Predicting {site}".strip(), awaited), site)
 
 
 def _on_cluster(question: Question, names: Iterable[str]) -> Iterator[tuple[str, Answer]]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 
 from adaptctl.benchmark.datasets import locate, located_at
@@ -58,6 +58,8 @@ def pick(
         )
     job = Job.read(choice.run.folder / JOB_FILE)
     try:
+        with safe_open(choice.run.folder / SELECTED_FILE, "pt") as stored:
+            trunk = stored.metadata()["trunk"]
         tensors = load_file(choice.run.folder / SELECTED_FILE)
     except (OSError, SafetensorError) as error:
         raise InputError(
@@ -71,6 +73,11 @@ def pick(
         raise InputError(f"The images in {located.folder} are not those that were swept. Give --data-dir.")
     compute = choose_compute(device, job.settings.train.precision)
     ground = Ground.prepare(data, swept.settings, compute)
+    if ground.weights.trunk_digest != trunk:
+        raise InputError(
+            f"The weights of {swept.settings.model.backbone} are not those that were swept. "
+            "Restore them, or sweep again."
+        )
     trial = Trial(ground, job)
     weights = replace(ground.weights.with_tensors(tensors), architecture=ground.initial(job).architecture)
     records = own_records(choice.run.folder)

@@ -5,29 +5,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from adaptctl.data.files import IMAGE_SUFFIXES
-from adaptctl.data.images import open_upright
 from adaptctl.data.listing import LIST_SUFFIXES, list_inputs
 from adaptctl.data.video import is_video
 from adaptctl.errors import InputError, unknown_name
-from adaptctl.hardware import map_ahead, usable_cores
+from adaptctl.hardware import usable_cores
 from adaptctl.outputs import Output
 from adaptctl.pipelines.answering import Question, Tally, answer_awaited, check_error_rate
+from adaptctl.pipelines.pictures import draw_pictures, picture_folder
 from adaptctl.pipelines.predict_sites import SitesResult, predict_sites
 from adaptctl.pipelines.rollout_folder import ROLLOUT_FILE
 from adaptctl.records import StrPath, digest_of
-from adaptctl.runtime.answers import Answer
-from adaptctl.runtime.detector import CONFIDENT, Found
-from adaptctl.runtime.drawing import draw_boxes
+from adaptctl.runtime.detector import CONFIDENT
 from adaptctl.runtime.drift import Drift
-from adaptctl.runtime.ledger import LEDGER_FILE, Ledger, open_ledger, stamp_of
+from adaptctl.runtime.ledger import LEDGER_FILE, open_ledger, stamp_of
 from adaptctl.runtime.model_file import open_model_file
 from adaptctl.runtime.prediction_files import START, WRITERS, Layout
 from adaptctl.runtime.predictor import Asked, Predictor
 
-DRAWN_MARK = ".adaptctl-drawn"
 SUFFIXES = {"csv": ".csv", "jsonl": ".jsonl", "coco": ".json", "megadetector": ".json"}
 log = logging.getLogger(__name__)
 
@@ -86,7 +81,7 @@ def predict(
             listed, awaited = ledger.enter(inputs, job=job)
             if awaited < listed:
                 log.info("Resuming: %d of %d files are done.", listed - awaited, listed)
-            pictures = draw and _picture_folder(Path(draw), force, [model, images, output.path], ledger)
+            pictures = draw and picture_folder(Path(draw), force, [model, images, output.path], ledger)
             predictor = Predictor(file, **vars(asked))
             answer_awaited(ledger, predictor, Question(model, inputs.root, asked, device), awaited, ray=ray)
             tally = Tally.of(ledger.answers())
@@ -95,7 +90,7 @@ def predict(
                     work.result, ledger.answers, Layout(description, top_k, tally.has_frames, asked.columns)
                 )
                 if pictures:
-                    _draw(
+                    draw_pictures(
                         pictures,
                         inputs.root,
                         ledger,
@@ -138,35 +133,3 @@ def _format_of(out: Path, given: str | None, task: str) -> str:
         f"--out {out} must end in {endings} for "
         f"{given or ('a detector' if task == 'detection' else 'a classifier')}.{other}"
     )
-
-
-def _picture_folder(folder: Path, force: bool, apart_from: list[Path], ledger: Ledger) -> Output:
-    names = (name for part in (ledger.awaited(), (name for name, _ in ledger.answers())) for name in part)
-    return Output(folder, force, apart_from, [DRAWN_MARK, *{_drawn_path(name).parts[0] for name in names}])
-
-
-def _draw(pictures: Output, root: Path, ledger: Ledger, classes: list[str], min_score: float) -> None:
-    def draw(item: tuple[str, Answer]) -> None:
-        name, answer = item
-        for view in () if is_video(name) else answer["views"]:
-            shown = [one for one in view["findings"] if one["score"] >= min_score]
-            boxes, scores = (np.array([one[key] for one in shown], np.float32) for key in ("box", "score"))
-            labels = np.array([classes.index(one["label"]) for one in shown], np.int64)
-            file = work.result / _drawn_path(name)
-            file.parent.mkdir(parents=True, exist_ok=True)
-            draw_boxes(open_upright(root / name), Found(boxes, scores, labels, view["size"]), classes).save(
-                file, "JPEG", quality=90
-            )
-
-    with pictures.staged() as work:
-        (work.result / DRAWN_MARK).touch()
-        for _ in map_ahead(draw, ledger.answers()):
-            pass
-
-
-def _drawn_path(name: str) -> Path:
-    """Inside the folder, wherever a list's path led. The old ending stays, or a.png and a.jpg
-    would be one.
-    """
-    path = Path(name if name.lower().endswith((".jpg", ".jpeg")) else f"{name}.jpg")
-    return Path(*("__" if part == ".." else part for part in path.parts[bool(path.anchor) :]))

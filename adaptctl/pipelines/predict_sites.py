@@ -12,7 +12,7 @@ from adaptctl.data.listing import list_inputs
 from adaptctl.errors import InputError
 from adaptctl.outputs import own_folder, replacing
 from adaptctl.pipelines.answering import Question, Tally, answer_awaited, check_error_rate
-from adaptctl.pipelines.rollout_folder import place_of, site_names
+from adaptctl.pipelines.rollout_folder import ROLLOUT_FILE, place_of, site_names
 from adaptctl.records import StoredRecord
 from adaptctl.runtime.ledger import Ledger, open_ledger
 from adaptctl.runtime.prediction_files import EXTRA_COLUMNS, TABLES, Layout, rows_of
@@ -71,6 +71,7 @@ def predict_sites(
             "With a rollout, --out is a folder that gets a table a run, "
             f"and --format is {' or '.join(TABLES)}."
         )
+    StoredRecord.read(rollout / ROLLOUT_FILE)
     names, asked, failed = site_names(sites), replace(asked, columns=EXTRA_COLUMNS), {}
     with own_folder(out, MARK_FILE, [sites, rollout / "sites"]), open_ledger(out) as ledger:
         StoredRecord.read(out / MARK_FILE)

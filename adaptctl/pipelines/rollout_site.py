@@ -116,7 +116,9 @@ def roll_out_site(campaign: Campaign, site: str) -> SiteOutcome:
 
 def _is_held(description: Description, before: RolledOut | None) -> bool:
     last = description.lineage[-1]
-    return description.deployed != "candidate" if last.stage == "decide" else bool(before and before.held)
+    if last.stage == "decide" and last.verdict != "review":
+        return last.verdict == "keep-source"
+    return bool(before and before.held)
 
 
 def _adapt(campaign: Campaign, site: str, place: SitePlace, note: RolledOut) -> None:

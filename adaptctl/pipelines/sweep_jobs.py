@@ -105,6 +105,6 @@ def run_job(field: Field, job: Job) -> Records:
                 for name, value in weights.tensors.items()
                 if value is not initial[name] and not torch.equal(value, initial[name])
             }
-            (work.result / SELECTED_FILE).write_bytes(save(changed))
+            (work.result / SELECTED_FILE).write_bytes(save(changed, {"trunk": ground.weights.trunk_digest}))
         write_run(work.result, records)
     return records

@@ -29,6 +29,7 @@ ON CONFLICT DO UPDATE SET place = excluded.place, stamp = excluded.stamp, batch 
     answer = CASE WHEN stamp = excluded.stamp THEN answer END
 WHERE stamp != excluded.stamp OR place != excluded.place
 """
+STORE = "UPDATE files SET answer = ?, stamp = CASE WHEN ? THEN stamp ELSE '' END WHERE site = ? AND name = ?"
 
 
 class Ledger:
@@ -64,12 +65,16 @@ class Ledger:
         query = "SELECT name FROM files WHERE site = ? AND answer IS NULL ORDER BY place, name"
         return (os.fsdecode(name) for (name,) in self.database.execute(query, [os.fsencode(site)]))
 
-    def store(self, answers: Iterable[tuple[str, Answer]], site: str = "") -> None:
+    def store(self, root: Path, answers: Iterable[tuple[str, Answer]], site: str = "") -> None:
         committed = time.monotonic()
         try:
             for name, answer in answers:
-                values = json.dumps(answer), os.fsencode(site), os.fsencode(name)
-                self.database.execute("UPDATE files SET answer = ? WHERE site = ? AND name = ?", values)
+                # Where the fault was not the file's, as with a card that was pulled out, the next
+                # run tries again.
+                stands = "error" not in answer or _can_be_opened(root / name)
+                self.database.execute(
+                    STORE, [json.dumps(answer), stands, os.fsencode(site), os.fsencode(name)]
+                )
                 if time.monotonic() - committed > COMMIT_SECONDS:
                     self.database.commit()
                     committed = time.monotonic()
@@ -83,6 +88,10 @@ class Ledger:
         )
         for name, answer in self.database.execute(query, [os.fsencode(site), batch]):
             yield os.fsdecode(name), json.loads(answer)
+
+
+def _can_be_opened(path: Path) -> bool:
+    return path.is_file() and os.access(path, os.R_OK)
 
 
 def stamp_of(path: Path) -> str:
