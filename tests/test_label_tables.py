@@ -60,6 +60,8 @@ def test_a_table_as_people_save_it_equals_the_folders(photos, tmp_path, above, r
     ("text", "cause"),
     [
         ("bar/0.png,bar", "no header"),
+        ("path,label\nbar/0.png,", "no row with both"),
+        ("path,label\nbar/0.png,bar\0", "Line 2 .* control character"),
         ("path,label\n0.png,bar", "Line 2 .* could mean"),
         ("path,label\nbar/0.png,bar\nbar/0.png,ring", "as both bar and ring"),
         ("path,label\nbar/0.png,bar, upright", "Line 2 .* more cells"),

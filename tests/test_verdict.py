@@ -10,7 +10,7 @@ from torch.nn.functional import normalize, one_hot
 
 import adaptctl
 from adaptctl.evaluation import survey as survey_module
-from adaptctl.evaluation.checks import check_size
+from adaptctl.evaluation.checks import check_gain, check_size
 from adaptctl.evaluation.consensus import label_scenes
 from adaptctl.evaluation.scenes import group_scenes
 from adaptctl.evaluation.source_summary import SourceSummary
@@ -224,3 +224,13 @@ def test_an_adapted_model_can_be_adapted_again(site_model, site_images, tmp_path
         "adapt",
         "adapt",
     ]
+
+
+def test_without_a_summary_a_gain_that_an_unshifted_site_could_show_is_not_enough():
+    opinion = one_hot(torch.zeros(100, dtype=torch.long), 2).float()
+    incumbent, candidate = (torch.arange(100) < 3).long(), torch.zeros(100, dtype=torch.long)
+    verdicts = [
+        check_gain(SimpleNamespace(summary=one), incumbent, candidate, opinion, 0)[0]
+        for one in (SUMMARY, None)
+    ]
+    assert verdicts == ["accept", "review"]

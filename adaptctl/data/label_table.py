@@ -27,6 +27,8 @@ def read_label_table(file: Path) -> Manifest:
         log.warning(
             "Left out %d rows of %s with no path or no label: line %s", len(blank), file, name_some(blank)
         )
+    if len(blank) == len(rows):
+        raise InputError(f"{file} has no row with both a path and a label. Fill them in.")
     finder, row_of, missing = _Finder(root), dict[str, dict[str, str]](), {}
     for line, row in rows:
         if not (row["path"] and row["label"]):

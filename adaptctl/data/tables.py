@@ -56,9 +56,9 @@ def _cells(row: list[str], places: Mapping[str, int], width: int, file: Path, li
             f"Line {line} of {file} has more cells than its header. Quote a cell that holds the separator."
         )
     cells = {key: row[place].strip() if place < len(row) else "" for key, place in places.items()}
-    if any("\n" in cell for cell in cells.values()):
+    if any(re.search(r"[\x00-\x08\n-\x1f]", cell) for cell in cells.values()):
         raise InputError(
-            f"A cell of {file} that ends in line {line} holds a line break. Is a quote left open?"
+            f"Line {line} of {file} has a line break or a control character in a cell. Is a quote left open?"
         )
     return cells
 

@@ -7,11 +7,11 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from adaptctl.records import Record
 from adaptctl.settings.methods import AadSettings, AlignmentSettings, FadaSettings, ShotSettings
-from adaptctl.settings.search import SearchSpace
 
 Trainable = Literal["head", "norm", "last-blocks", "all"]
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
 Neck = Literal["linear", "affine", "bottleneck"]
+SearchSpace = Literal["head", "photos", "large-photos", "digits"]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Side = Annotated[int, Field(ge=8, le=2048)]
 

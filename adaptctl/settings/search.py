@@ -2,13 +2,12 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import Literal
 
 from numpy.random import RandomState
 
 from adaptctl.records import Record
+from adaptctl.settings.schema import SearchSpace
 
-SearchSpace = Literal["head", "photos", "large-photos", "digits"]
 PUBLISHED_STEPS = 5001
 
 
