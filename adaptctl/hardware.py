@@ -1,7 +1,9 @@
 """The cores and the allocator of this process."""
 
+import atexit
 import ctypes
 import functools
+import gc
 import os
 import platform
 from collections import deque
@@ -32,6 +34,15 @@ def usable_cores() -> int:
     from loky import cpu_count
 
     return int(cpu_count())
+
+
+def collect_garbage_seldom() -> None:
+    """For a process of adaptctl's own. torch and MLflow make a million lasting objects as they
+    load, and Python
+    would search them all for cycles many times over, and once more at the exit.
+    """
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def keep_freed_memory() -> None:

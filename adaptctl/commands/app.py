@@ -32,6 +32,7 @@ from adaptctl.commands.train import train
 from adaptctl.commands.ui import ui
 from adaptctl.commands.validate import validate
 from adaptctl.errors import is_out_of_memory, needs_full_install
+from adaptctl.hardware import collect_garbage_seldom
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -96,6 +97,7 @@ class _StderrHandler(logging.Handler):
 
 
 def main() -> None:
+    collect_garbage_seldom()
     logger = logging.getLogger("adaptctl")
     logger.handlers[:] = [_StderrHandler()]
     logger.setLevel(logging.INFO)

@@ -11,7 +11,14 @@ from safetensors.torch import load_file, save
 
 from adaptctl.data.manifest import BoxManifest, Manifest, read_manifest
 from adaptctl.errors import InputError
-from adaptctl.models.layout import DESCRIPTION_FILE, SETTINGS_FILE, SOURCE_DATA_FILE, weights_file
+from adaptctl.models.layout import (
+    DESCRIPTION_FILE,
+    SETTINGS_FILE,
+    SOURCE_DATA_FILE,
+    intact_weights,
+    read_model_description,
+    weights_file,
+)
 from adaptctl.models.weights import Weights
 from adaptctl.records import Record, StoredRecord, digest_of, file_digest
 from adaptctl.runtime.description import (
@@ -21,7 +28,6 @@ from adaptctl.runtime.description import (
     ModelDescription,
     Variant,
     VariantName,
-    read_description,
 )
 from adaptctl.settings.detection import DetectorSettings
 from adaptctl.settings.schema import Settings
@@ -53,9 +59,7 @@ class Folder(Generic[AnyDescription, AnySettings]):
     recipe: AnySettings
 
     def tensors(self, variant: VariantName) -> dict[str, torch.Tensor]:
-        file = self.path / weights_file(variant)
-        if not file.is_file() or file_digest(file) != self.description.variants[variant].sha256:
-            raise InputError(f"{file} is missing or damaged. Copy the model folder again, or make it anew.")
+        file = intact_weights(self.path, self.description, variant)
         return ({} if variant == "source" else self.tensors("source")) | load_file(file)
 
     @cached_property
@@ -96,13 +100,7 @@ class DetectorFolder(Folder[DetectorDescription, DetectorSettings]):
 
 
 def open_any_model(path: Path) -> ModelFolder | DetectorFolder:
-    if not path.is_dir():
-        cause = "is a file" if path.exists() else "does not exist"
-        raise InputError(f"{path} {cause}. Give a model folder, as `adaptctl train` writes it.")
-    for name in (DESCRIPTION_FILE, SETTINGS_FILE):
-        if not (path / name).is_file():
-            raise InputError(f"{path} has no {name}. Give a model folder, as `adaptctl train` writes it.")
-    description = read_description((path / DESCRIPTION_FILE).read_bytes(), path / DESCRIPTION_FILE)
+    description = read_model_description(path)
     if isinstance(description, DetectorDescription):
         for_boxes = StoredSettings[DetectorSettings].read(path / SETTINGS_FILE)
         return DetectorFolder(path, description, for_boxes.settings, for_boxes.recipe)

@@ -1,8 +1,17 @@
-"""The names in a model folder."""
+"""The files of a model folder, as far as they can be known without torch."""
 
+from pathlib import Path
 from typing import get_args
 
-from adaptctl.runtime.description import VariantName
+from adaptctl.errors import InputError
+from adaptctl.records import file_digest
+from adaptctl.runtime.description import (
+    Description,
+    DetectorDescription,
+    ModelDescription,
+    VariantName,
+    read_description,
+)
 
 DESCRIPTION_FILE = "model.json"
 SETTINGS_FILE = "settings.json"
@@ -42,3 +51,20 @@ MODEL_ENTRIES = (
 )
 # What goes to MLflow. None of them names a site's file.
 LOGGED_ENTRIES = (DESCRIPTION_FILE, SETTINGS_FILE, HISTORY_FILE)
+
+
+def read_model_description(path: Path) -> ModelDescription | DetectorDescription:
+    if not path.is_dir():
+        cause = "is a file" if path.exists() else "does not exist"
+        raise InputError(f"{path} {cause}. Give a model folder, as `adaptctl train` writes it.")
+    for name in (DESCRIPTION_FILE, SETTINGS_FILE):
+        if not (path / name).is_file():
+            raise InputError(f"{path} has no {name}. Give a model folder, as `adaptctl train` writes it.")
+    return read_description((path / DESCRIPTION_FILE).read_bytes(), path / DESCRIPTION_FILE)
+
+
+def intact_weights(path: Path, description: Description, variant: VariantName) -> Path:
+    file = path / weights_file(variant)
+    if not file.is_file() or file_digest(file) != description.variants[variant].sha256:
+        raise InputError(f"{file} is missing or damaged. Copy the model folder again, or make it anew.")
+    return file

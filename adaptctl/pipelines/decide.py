@@ -10,8 +10,13 @@ from adaptctl.data.site import SiteRecord, SpotCheck
 from adaptctl.data.tables import read_path_labels
 from adaptctl.errors import InputError, unknown_name
 from adaptctl.evaluation.spot_check import PICTURE_CHOICES, Gain, measure_gain
-from adaptctl.models.folder import open_any_model
-from adaptctl.models.layout import DESCRIPTION_FILE, SITE_DATA_FILE, SPOT_CHECK_FILE
+from adaptctl.models.layout import (
+    DESCRIPTION_FILE,
+    SITE_DATA_FILE,
+    SPOT_CHECK_FILE,
+    intact_weights,
+    read_model_description,
+)
 from adaptctl.outputs import replacing
 from adaptctl.pipelines.recording import lineage_stage
 from adaptctl.records import StrPath
@@ -41,33 +46,34 @@ def decide(
     """Choose which weights `model` deploys: by the user's word, or from a labelled spot check."""
     if accept + keep_source + (labels is not None) != 1:
         raise InputError("Give exactly one of --accept, --keep-source and --labels CSV.")
-    folder = open_any_model(Path(model))
-    description = folder.description
+    folder = Path(model)
+    description = read_model_description(folder)
     if "candidate" not in description.variants:
         raise InputError(f"{model} has no candidate to decide on. Give a model that `adaptctl adapt` wrote.")
     gain = None
     verdict: VerdictName = "accept" if accept else "keep-source"
     reasons = [f"The user {'accepted' if accept else 'rejected'} the candidate."]
     if labels is not None:
-        check = SiteRecord.read(folder.path / SITE_DATA_FILE).spot_check
+        check = SiteRecord.read(folder / SITE_DATA_FILE).spot_check
         choices = [*PICTURE_CHOICES] if description.task == "detection" else [UNKNOWN, *description.classes]
         gain = measure_gain(check, _answers(Path(labels), check, choices))
         verdict, reasons = _weigh(gain, description.lineage[-1].verdict or "review", description.incumbent)
     deployed: VariantName = "candidate" if verdict == "accept" else description.incumbent
-    folder.tensors(deployed)  # never point at damaged weights
+    intact_weights(folder, description, "source")  # never point at damaged weights
+    intact_weights(folder, description, deployed)
 
-    with tracked("decide", description.site_name or folder.path.name, description.run_id) as run:
+    with tracked("decide", description.site_name or folder.name, description.run_id) as run:
         run.params({"by": "spot check" if gain else "user"})
-        run.tags(verdict=verdict, site_name=description.site_name, output=folder.path.resolve())
+        run.tags(verdict=verdict, site_name=description.site_name, output=folder.resolve())
         if gain:
             run.metrics({f"spot_check/{name}": value for name, value in gain._asdict().items()})
         labelled = gain.labelled if gain else 0
         stage = lineage_stage("decide", run, verdict=verdict, reasons=reasons, site_labels_used=labelled)
-        with replacing(folder.path / DESCRIPTION_FILE) as draft:
+        with replacing(folder / DESCRIPTION_FILE) as draft:
             description.replace(deployed=deployed, lineage=[*description.lineage, stage]).write(draft)
-        run.artifacts(folder.path / DESCRIPTION_FILE)
+        run.artifacts(folder / DESCRIPTION_FILE)
     estimate, interval = (gain.estimate, (gain.low, gain.high)) if gain else (None, None)
-    return DecideResult(folder.path, verdict, reasons, deployed, labelled, estimate, interval, stage.run_id)
+    return DecideResult(folder, verdict, reasons, deployed, labelled, estimate, interval, stage.run_id)
 
 
 def _answers(file: Path, check: SpotCheck, choices: list[str]) -> dict[str, str]:

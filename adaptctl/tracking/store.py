@@ -50,6 +50,7 @@ class Store:
         # An outage should cost seconds; MLflow's own defaults retry for minutes.
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
+        os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
         from mlflow import MlflowClient
 
         self.home.mkdir(parents=True, exist_ok=True)

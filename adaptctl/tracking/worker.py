@@ -9,6 +9,7 @@ import threading
 from contextlib import suppress
 from typing import Any
 
+from adaptctl.hardware import collect_garbage_seldom
 from adaptctl.tracking.store import Store, without_secrets
 
 
@@ -68,6 +69,7 @@ class RecordedRun:
 
 
 def serve() -> None:
+    collect_garbage_seldom()
     answers, sys.stdout = sys.stdout, sys.stderr  # MLflow prints links to its runs
     requests: queue.SimpleQueue[str | None] = queue.SimpleQueue()
 
