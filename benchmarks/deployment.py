@@ -73,8 +73,8 @@ def large(data: Path, work: Path, seeds: list[int]) -> None:
     row("file", "images", "plain s", "predict s", "faster", "GB", "plain accuracy", "accuracy")
     for name, file, images, count in (
         ("default", "default-int8", office, 500),
-        ("edge", "edge", office, 200),
-        ("detector", "detector-int8", thermal, 200),
+        ("edge", "edge", office, 150),
+        ("detector", "detector-int8", thermal, 150),
     ):
         card = photographs(images, work / ("thermal-card" if images is thermal else "office-card"), count)
         plain = measure(PLAIN, folder / f"{name}.onnx", card, folder / "plain.json")

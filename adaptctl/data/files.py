@@ -14,6 +14,8 @@ from adaptctl.progress import track
 from adaptctl.records import file_digest
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp")
+PREDICTIONS_MARK = "Predictions of adaptctl"
+"""In the JSON that `predict` writes, so that no reader takes it for labels."""
 SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from adaptctl.data.files import IMAGE_SUFFIXES, walk_files
 from adaptctl.data.manifest import MANIFEST_FILE
-from adaptctl.data.site import list_images
 from adaptctl.data.video import is_video
 from adaptctl.errors import InputError
 
@@ -36,6 +35,10 @@ def list_inputs(images: Path, *, videos: bool) -> Inputs:
         # As `find photos > lists/today.txt` writes them, paths start from the current folder.
         from_here = Path(first).exists() and not (images.parent / first).exists()
         return Inputs(Path() if from_here else images.parent, chain([first], names), True)
+    if images.is_file() and (images.name.lower().endswith(IMAGE_SUFFIXES) or is_video(images.name)):
+        return Inputs(images.parent, [images.name], False)
+    from adaptctl.data.site import list_images  # it loads every reader of annotations
+
     return Inputs(*list_images(images), False)
 
 

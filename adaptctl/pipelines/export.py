@@ -1,6 +1,7 @@
 """Write a model's deployed weights as one verified ONNX file."""
 
 import logging
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -83,13 +84,23 @@ def export_onnx(
     force: bool = False,
 ) -> ExportResult:
     """The file appears only once it agrees with torch: on `images`, or else on the model's own."""
-    folder, precision = open_any_model(Path(model)), precision_of(int8, fp16)
-    if Path(out).suffix.lower() != ".onnx":
+    return export_folder(open_any_model(Path(model)), Path(out), precision_of(int8, fp16), images, force)
+
+
+def export_folder(
+    folder: ModelFolder | DetectorFolder,
+    out: Path,
+    precision: str,
+    images: StrPath | None = None,
+    force: bool = False,
+    verified_images: int = VERIFIED_IMAGES,
+) -> ExportResult:
+    if out.suffix.lower() != ".onnx":
         raise InputError(f"--out {out} must end in .onnx.")
-    output = Output(Path(out), force, [folder.path], start=ONNX_START)
+    output = Output(out, force, [folder.path], start=ONNX_START)
     description = folder.description
     (origin, paths), own = choose_images(folder, Path(images) if images else None)
-    if int8 and not paths:
+    if precision == "int8" and not paths:
         raise InputError(
             "The model's images are not at hand, and int8 must be calibrated on real ones. Give --images."
         )
@@ -102,7 +113,7 @@ def export_onnx(
         if not paths:
             log.warning("The model's images are not at hand; verifying on generated ones. See --images.")
             paths = generate_images(Path(scratch), VERIFIED_IMAGES)
-        verified = paths[:VERIFIED_IMAGES]
+        verified = paths[:verified_images]
         fingerprint = digest_of(sorted(map(file_digest, verified)))
         record_settings(
             run, folder.settings, deployed=description.deployed, verified_on=origin, precision=precision
@@ -127,8 +138,8 @@ def export_onnx(
         own = own if len(own) >= FEWEST_SUMMARISED else []
         if own:
             facts[DRIFT_KEY] = FeatureSummary.of(_features(folder, draft, own, precision)).to_json()
-        for file in (draft, work.result):
-            _write(graph, facts, file)
+        _write(graph, facts, draft)
+        shutil.copyfile(draft, work.result)
         size = draft.stat().st_size
         run.metrics(
             {"largest_difference": difference, "bytes": size}

@@ -12,12 +12,12 @@ from google.protobuf.message import DecodeError
 from adaptctl.data.files import hash_images
 from adaptctl.data.site import list_images
 from adaptctl.errors import InputError
-from adaptctl.models.folder import open_any_model
+from adaptctl.models.folder import DetectorFolder, ModelFolder, open_any_model
 from adaptctl.models.layout import MODEL_ENTRIES, REPORT_FILE, ROLLED_OUT_FILE
 from adaptctl.outputs import Output, replacing, restore_replaced
 from adaptctl.pipelines.adapt import plan_adaptation
 from adaptctl.pipelines.carrying_out import Delivery, carry_out
-from adaptctl.pipelines.export import export_onnx
+from adaptctl.pipelines.export import export_folder
 from adaptctl.pipelines.other_models import open_current
 from adaptctl.pipelines.rollout_folder import SitePlace, place_of
 from adaptctl.pipelines.site_run import Request
@@ -27,6 +27,8 @@ from adaptctl.runtime.ledger import stamp_of
 from adaptctl.runtime.model_file import ID_KEY, PRECISION_KEY
 from adaptctl.tracking.run import within
 
+VERIFIED_IMAGES = 4
+"""Of each site. The sites differ only in their weights, so the one graph is checked many times over."""
 HELD = "You rejected an earlier candidate for this site, so this one waits for `adaptctl decide`."
 log = logging.getLogger(__name__)
 
@@ -98,7 +100,9 @@ def roll_out_site(campaign: Campaign, site: str) -> SiteOutcome:
                 now.write(draft)
         model = open_any_model(place.model)
         description = model.description
-        exports = _deploy(place, _Identity(model.model_id, campaign.precision, _adapted_on(description)))
+        exports = _deploy(
+            model, place, _Identity(model.model_id, campaign.precision, _adapted_on(description))
+        )
     stage = description.lineage[-1]
     action = "adapted" if adapts else "exported" if exports else "unchanged"
     return SiteOutcome(
@@ -155,16 +159,14 @@ def _adapted_on(description: Description) -> str | None:
     return next((stage.data_fingerprint for stage in reversed(description.lineage) if stage.site_name), None)
 
 
-def _deploy(place: SitePlace, wanted: _Identity) -> bool:
+def _deploy(model: ModelFolder | DetectorFolder, place: SitePlace, wanted: _Identity) -> bool:
     """Whether a new file was needed. At no moment is there none."""
     deployed = _identity(place.onnx)
     if deployed == wanted:
         return False
     if _identity(place.upcoming) != wanted:
         place.upcoming.unlink(missing_ok=True)
-        export_onnx(
-            place.model, place.upcoming, int8=wanted.precision == "int8", fp16=wanted.precision == "fp16"
-        )
+        export_folder(model, place.upcoming, wanted.precision, verified_images=VERIFIED_IMAGES)
     if deployed and deployed._replace(images=wanted.images) != wanted:
         with replacing(place.previous) as draft:
             shutil.copyfile(place.onnx, draft)

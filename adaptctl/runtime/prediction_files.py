@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from adaptctl.data.boxes.coco import PREDICTIONS_MARK
+from adaptctl.data.files import PREDICTIONS_MARK
 from adaptctl.runtime.answers import Answer, Finding, View
 from adaptctl.runtime.description import DetectorDescription, ModelDescription
 from adaptctl.runtime.rows import Row, write_csv, write_jsonl

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from adaptctl.data.boxes.tree import Annotated, Annotations, Tree, numbers
+from adaptctl.data.files import PREDICTIONS_MARK
 from adaptctl.data.manifest import Box
 from adaptctl.errors import name_some
 
@@ -12,7 +13,6 @@ from adaptctl.errors import name_some
 OTHER_TASKS = ("person_keypoints_", "panoptic_", "stuff_")
 GROUP_FIELDS = ("location", "seq_id", "video_id")
 """As COCO Camera Traps and video sets add them to an image, the widest first."""
-PREDICTIONS_MARK = "Predictions of adaptctl"
 
 
 def recognise(tree: Tree) -> list[str]:
