@@ -39,9 +39,9 @@ def test_compare_shows_what_differs(cli, two_runs):
 
 
 def test_a_registered_file_loads_again(cli, monkeypatch, private_home, site_onnx, site_images, tmp_path):
-    assert cli("register", site_onnx, "gate", "--alias", "live", "--json").json["version"] == 1
-    assert adaptctl.register(site_onnx, "gate").uri == "models:/gate/2"
-    for reference, version in (("gate", 2), ("models:/gate/1", 1), ("gate@live", 1)):
+    assert cli("register", site_onnx, "yard", "--alias", "live", "--json").json["version"] == 1
+    assert adaptctl.register(site_onnx, "yard").uri == "models:/yard/2"
+    for reference, version in (("yard", 2), ("models:/yard/1", 1), ("yard@live", 1)):
         assert adaptctl.fetch(reference, tmp_path / "m.onnx", force=True).version == version
     image = [site_images / "ring/0.png"]
     assert list(adaptctl.OnnxClassifier(tmp_path / "m.onnx").predict(image)) == list(
@@ -51,7 +51,7 @@ def test_a_registered_file_loads_again(cli, monkeypatch, private_home, site_onnx
     import mlflow
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{private_home / 'mlflow.db'}")
-    loaded = mlflow.pyfunc.load_model("models:/gate@live")
+    loaded = mlflow.pyfunc.load_model("models:/yard@live")
     assert loaded.predict({"pixels": np.zeros((2, 28, 28, 3), np.uint8)})["probabilities"].shape == (2, 3)
 
 

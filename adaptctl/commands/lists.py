@@ -19,6 +19,10 @@ class SpacedLists(TyperCommand):
             spread.append(word)
         return super().parse_args(ctx, spread)
 
+    def get_help(self, ctx: Any) -> str:
+        # The typer that Flower pins escapes brackets for rich, even with rich turned off.
+        return super().get_help(ctx).replace("\\[", "[")
+
 
 def split_commas(values: list[str] | None) -> list[str]:
     return [part.strip() for value in values or () for part in value.split(",") if part.strip()]
