@@ -13,7 +13,7 @@ from torch import nn
 from torchvision import models, transforms
 
 import adaptctl
-from adaptctl.data.label_files import read_class_list
+from adaptctl.data.class_lists import read_class_list
 
 NAMES = ["ring", "bar", "cross"]  # not sorted: the file's order must hold
 

@@ -66,7 +66,7 @@ def test_a_table_as_people_save_it_equals_the_folders(photos, tmp_path, above, r
         ("path,label\nbar/0.png,bar\nbar/0.png,ring", "as both bar and ring"),
         ("path,label\nbar/0.png,bar, upright", "Line 2 .* more cells"),
         ('path,label\nbar/0.png,"bar\nbar/1.png,bar', "quote left open"),
-        ("path,label\n../outside.png,bar", "No image that .* names"),
+        ("path,label\n../outside.png,bar", "None of the images that .* names"),
         ("path,label,split\nbar/0.png,bar,later", "split column 'later'"),
     ],
 )

@@ -1,7 +1,12 @@
 """`predict` beyond one folder of images, and drift."""
 
+import io
 import json
 import shutil
+import subprocess
+import sys
+from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -11,7 +16,10 @@ from PIL import ExifTags, Image
 from scenes import read_rows, write_scenes
 
 import adaptctl
+from adaptctl.data import video as video_module
 from adaptctl.data.listing import list_inputs
+from adaptctl.data.tables import read_path_labels
+from adaptctl.data.video import Video
 from adaptctl.runtime import ledger
 from adaptctl.runtime.drift import DriftMeter, FeatureSummary
 from adaptctl.runtime.predictor import Predictor
@@ -115,8 +123,6 @@ def test_videos_give_every_nth_frame(cli, site_onnx, site_images, tmp_path):
 
 
 def test_a_video_is_turned_upright(tmp_path):
-    from adaptctl.data.video import Video
-
     lit_on_the_right = Image.fromarray(np.tile(np.arange(0, 256, 4, dtype=np.uint8), (64, 1)))
     write_video(tmp_path / "v.mp4", [lit_on_the_right], rotation=90)  # anticlockwise
     [frame] = map(np.asarray, Video(tmp_path / "v.mp4").frames(1))
@@ -124,8 +130,6 @@ def test_a_video_is_turned_upright(tmp_path):
 
 
 def test_a_video_is_read_whatever_its_name_and_its_titles_encoding(monkeypatch, tmp_path):
-    from adaptctl.data.video import Video
-
     monkeypatch.chdir(tmp_path)
     write_video(file := Path("pipe:0 at 100%d.mp4"), [Image.new("L", (64, 64))] * 2)
     file.write_bytes(file.read_bytes().replace(b"north gate", "nörth gäte".encode("latin-1")))
@@ -177,3 +181,93 @@ def test_files_on_a_card_that_was_pulled_out_are_tried_again(site_onnx, site_ima
         book.store(card, Predictor(site_onnx).answers(card, book.awaited()))
         (tmp_path / "away.png").rename(card / "0.png")
         assert (book.enter(list_inputs(card, videos=False)), list(book.awaited())) == ((41, 1), ["0.png"])
+
+
+def write_mjpeg(file, frames):
+    """None is a frame that holds no picture."""
+    with av.open(file, "w") as container:
+        stream = container.add_stream("mjpeg", rate=10, width=64, height=64, pix_fmt="yuvj420p")
+        for number, frame in enumerate(frames):
+            if frame is not None:
+                frame.convert("RGB").resize((64, 64)).save(encoded := io.BytesIO(), "JPEG", quality=95)
+            packet = av.Packet(bytes(600) if frame is None else encoded.getvalue())
+            packet.stream, packet.time_base, packet.pts, packet.dts = stream, Fraction(1, 10), number, number
+            container.mux(packet)
+
+
+def test_a_bad_frame_loses_no_other_and_shifts_none(cli, site_onnx, site_images, tmp_path):
+    ring, bar = (Image.open(site_images / f"{name}/0.png") for name in ("ring", "bar"))
+    write_mjpeg(tmp_path / "v.avi", [None, ring, ring, ring, None, ring, bar, bar, bar, None])
+    outcome = cli("predict", site_onnx, tmp_path / "v.avi", "--every", 3, "--out", tmp_path / "p.csv")
+    rows = [(row["frame"], row["label"]) for row in read_rows(tmp_path / "p.csv")]
+    assert (rows, "Left out 3 frames" in outcome.err) == ([("1", "ring"), ("3", "ring"), ("6", "bar")], True)
+
+
+@pytest.mark.parametrize("codec", ["mpeg4", "libx264"])
+def test_damage_within_a_compressed_video_loses_little(tmp_path, codec):
+    noise = np.random.default_rng(0).integers(0, 256, (60, 64, 64, 3), np.uint8)
+    with av.open(tmp_path / "v.mp4", "w") as container:
+        stream = container.add_stream(codec, rate=10, width=64, height=64, gop_size=10)
+        for frame in [*map(av.VideoFrame.from_ndarray, noise), None]:
+            container.mux(stream.encode(frame))
+    with av.open(tmp_path / "v.mp4") as container:
+        packet = list(container.demux())[15]
+    with (tmp_path / "v.mp4").open("r+b") as file:
+        file.seek(packet.pos)
+        file.write(b"\xff" * packet.size)
+    video = Video(tmp_path / "v.mp4")
+    assert (len(list(video.frames(10))), video.error, video.numbers[-1]) == (6, None, 50)
+
+
+def test_megadetectors_rules_hold_for_videos_that_fail(monkeypatch, site_onnx, site_images, tmp_path):
+    def breaking_off(packets):
+        yield from islice(decoded(packets), 2)
+        raise av.FFmpegError(5, "Input/output error")
+
+    decoded, card = video_module._decoded, tmp_path / "card"
+    card.mkdir()
+    monkeypatch.setattr(video_module, "_decoded", breaking_off)
+    write_mjpeg(card / "cut.avi", [Image.open(site_images / "ring/0.png")] * 4)
+    write_mjpeg(card / "void.avi", [None] * 2)
+    (card / "empty.avi").touch()
+    adaptctl.predict(site_onnx, card, tmp_path / "p.json", every=1, format="megadetector")
+    cut, *failed = json.loads((tmp_path / "p.json").read_text())["images"]
+    assert ([one["frame_number"] for one in cut["detections"]], cut["frame_rate"]) == ([0, 1], 10)
+    assert ("failure" in cut, cut["error"]) == (False, "Input/output error")
+    assert [(one["frame_rate"], one["detections"], bool(one["failure"])) for one in failed] == [
+        (-1, None, True)
+    ] * 2
+
+
+def test_pages_and_other_files_are_answered_or_counted(cli, site_onnx, site_images, tmp_path):
+    ring, bar = (Image.open(site_images / f"{name}/0.png") for name in ("ring", "bar"))
+    (card := tmp_path / "card").mkdir()
+    ring.save(card / "stack.tif", save_all=True, append_images=[bar, ring])
+    (card / "1.CR2").touch()
+    outcome = cli("predict", site_onnx, card, "--out", tmp_path / "p.csv", "--json")
+    assert (outcome.json["left_out"], len(read_rows(tmp_path / "p.csv"))) == ({".cr2": 1}, 1)
+    assert "1.CR2" in outcome.err and "2 further pages" in outcome.err
+    adaptctl.predict(site_onnx, card, tmp_path / "all.csv", every=1)
+    rows = [(row["frame"], row["label"]) for row in read_rows(tmp_path / "all.csv")]
+    assert rows == [("0", "ring"), ("1", "bar"), ("2", "ring")]
+
+
+def test_a_cr_in_a_name_stays_within_its_row(site_onnx, site_images, tmp_path):
+    (card := tmp_path / "card").mkdir()
+    shutil.copy(site_images / "ring/0.png", card / "a\rb.png")
+    adaptctl.predict(site_onnx, card, tmp_path / "p.csv")
+    assert read_path_labels(tmp_path / "p.csv") == {"a\rb.png": "ring"}
+
+
+def test_no_librarys_warning_reaches_the_terminal(site_onnx, site_images, tmp_path):
+    (card := tmp_path / "card").mkdir()
+    image = Image.open(site_images / "ring/0.png").convert("RGB")
+    image.save(card / "exif.jpg", exif=b"Exif\0\0II*\0\x08\0\0\0\x09\0cut")
+    image.quantize().save(card / "palette.png", transparency=bytes([128, 64]))
+    image.save(card / "lzw.tif", compression="tiff_lzw")
+    whole = (card / "lzw.tif").read_bytes()
+    (card / "lzw.tif").write_bytes(whole[:20] + b"\xff" * 60 + whole[80:])
+    command = [sys.executable, "-m", "adaptctl", "predict", site_onnx, card, "--out", tmp_path / "p.csv"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert [line.partition(":")[0] for line in printed.splitlines()] == ["Predicting"]
+    assert [bool(row["error"]) for row in read_rows(tmp_path / "p.csv")] == [False, True, False]

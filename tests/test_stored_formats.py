@@ -10,6 +10,7 @@ from scenes import contents, read_rows, write_scenes
 
 import adaptctl
 from adaptctl.data.manifest import Manifest, read_manifest
+from adaptctl.models.folder import open_model
 
 SAMPLE = Path(__file__).parent / "samples" / "version-1"
 
@@ -176,3 +177,18 @@ def test_a_version_1_spot_check_and_report_take_a_decision(months):
     assert adaptctl.decide(model, labels=model / "spot-check.csv").labelled == 2
     assert adaptctl.decide(model, accept=True).model_id == months.in_use("undecided") == "0fb0e13910aa"
     assert "<h2>Verdict: accept</h2>" in (model / "report.html").read_text()
+
+
+def test_a_version_1_model_keeps_its_stretch_beside_a_newer_source(tmp_path):
+    """The same weights, as `train` writes them now, meet the old model as the one in use."""
+    old, images = open_model(SAMPLE / "model"), SAMPLE / "images"
+    new = shutil.copytree(old.path, tmp_path / "new")
+    robust = old.description.preprocessing.replace(stretch="robust")
+    old.description.replace(preprocessing=robust, deployed="source").write(new / "model.json")
+    site = adaptctl.adapt(new, images, tmp_path / "site", current=old.path, settings={"epochs": 1}).model
+    assert open_model(site).weights("current").preprocessing.stretch == "min-max"
+    for choice, way in (({"keep_source": True}, "min-max"), ({"accept": True}, "robust")):
+        adaptctl.decide(site, **choice)
+        exported = adaptctl.export_onnx(site, tmp_path / f"{way}.onnx")
+        assert adaptctl.OnnxClassifier(exported.file).description.preprocessing.stretch == way
+        assert open_model(site).id_of("current") == old.model_id != open_model(site).id_of("source")

@@ -18,7 +18,8 @@ def predict(
     images: Annotated[
         Path,
         typer.Argument(
-            metavar="IMAGES", help="A folder, a .txt list, an image or a video. With a rollout, SITES."
+            metavar="IMAGES",
+            help="A folder, a .txt list, a COCO file, an image or a video. With a rollout, SITES.",
         ),
     ],
     out: Annotated[
@@ -28,7 +29,8 @@ def predict(
         ),
     ],
     form: Annotated[
-        str | None, typer.Option("--format", help="csv, jsonl, coco or megadetector. [default: by --out]")
+        str | None,
+        typer.Option("--format", help="csv, jsonl, coco, coco-results or megadetector. [default: by --out]"),
     ] = None,
     top_k: Annotated[int, typer.Option(min=1, help="Also give a classifier's next best labels.")] = 1,
     min_score: Annotated[

@@ -11,7 +11,7 @@ from adaptctl.text_tables import plain_table
 
 def prepare(
     data: Annotated[
-        Path, typer.Argument(metavar="DATA", help="Class folders, a CSV, or a folder or file of boxes.")
+        Path, typer.Argument(metavar="DATA", help="A folder of labelled images, or its annotation file.")
     ],
     out: Annotated[Path, typer.Option(metavar="DATASET", help="The folder to write.")],
     profile: shared.Profile = None,
@@ -25,6 +25,8 @@ def prepare(
 
     Example: adaptctl prepare photos --out photos-dataset
     """
+    from adaptctl.data.formats.recognition import title_of
+
     settings = shared.overrides(assignments)
     result = adaptctl.prepare(data, out, profile=profile, settings=settings, seed=seed, force=force)
     of_boxes = [
@@ -36,14 +38,17 @@ def prepare(
         ),
     ]
     lines = [
+        f"Read as {title_of(result.format)}: "
+        f"{result.train} train, {result.held_out} held out, {result.test} test"
+        + (f", split by {name_some(result.split_by, 3)}.\n" if result.split_by else ".\n"),
         *plain_table(("class", "boxes" if result.boxes else "images"), result.per_class.items()),
-        f"\n{result.images} images in {len(result.classes)} classes; {result.held_out} held out.",
+        f"\n{result.images} images in {len(result.classes)} classes.",
         *(of_boxes if result.boxes else ()),
         f"{result.groups} stated groups and {result.bursts} bursts, which a drawn split keeps whole."
         if result.groups or result.bursts
         else "No camera, sequence or burst is known, so a drawn split is by image.",
         f"{result.duplicates} exact duplicates, kept on one side of the split.",
-        f"{len(result.unreadable)} unreadable files, left out.",
+        f"{len(result.unreadable)} unreadable files and {sum(result.left_out.values())} others, left out.",
         f"Wrote {result.dataset}, fingerprint {result.fingerprint[:12]}.",
     ]
     shared.show(result, as_json, lines)

@@ -3,17 +3,17 @@
 import errno
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from adaptctl.data.images import UnreadableImage, open_upright
+from adaptctl.data.images import IMAGE_SUFFIXES, UnreadableImage, open_upright, pages_of
+from adaptctl.data.left_out import LeftOut
 from adaptctl.errors import InputError, name_some
 from adaptctl.hardware import map_ahead
 from adaptctl.progress import track
 from adaptctl.records import file_digest
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp")
 PREDICTIONS_MARK = "Predictions of adaptctl"
 """In the JSON that `predict` writes, so that no reader takes it for labels."""
 SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
@@ -31,10 +31,24 @@ def find_images(folder: Path) -> list[str]:
     if not folder.is_dir():
         cause = "is a file" if folder.exists() else "does not exist"
         raise InputError(f"{folder} {cause}. Give the path of a folder of images.")
-    names = [name for name in find_files(folder) if name.lower().endswith(IMAGE_SUFFIXES)]
+    names, left_out = [], LeftOut()
+    for name in find_files(folder):
+        if is_image(name):
+            names.append(name)
+        else:
+            left_out.add(name)
+    left_out.report(folder)
     if not names:
-        raise InputError(f"{folder} holds no images. Give a folder with {' '.join(IMAGE_SUFFIXES)} files.")
+        raise no_images(folder)
     return names
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def no_images(folder: Path) -> InputError:
+    return InputError(f"{folder} holds no images. Give a folder with {' '.join(IMAGE_SUFFIXES)} files.")
 
 
 def find_files(folder: Path) -> list[str]:
@@ -93,3 +107,12 @@ def warn_unreadable(unreadable: Mapping[Path, str]) -> None:
     if unreadable:
         causes = name_some(f"{path} ({cause})" for path, cause in unreadable.items())
         log.warning("Left out %d unreadable images: %s", len(unreadable), causes)
+
+
+def warn_of_pages(files: Iterable[Path]) -> None:
+    """An image is known by its file, so only `predict` can take the further pages."""
+    if paged := {file: len(pages) for file in files if (pages := pages_of(file))}:
+        log.warning(
+            "Left out %d further pages of %d files, and read the first: %s. Save each page as a file.",
+            *(sum(paged.values()) - len(paged), len(paged), name_some(paged)),
+        )

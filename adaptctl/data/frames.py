@@ -7,6 +7,7 @@ from PIL import Image
 from pydantic import Field, PositiveFloat
 
 from adaptctl.data.images import Picture, Pixels, decode
+from adaptctl.data.stretching import RecordedStretch
 from adaptctl.records import Record
 from adaptctl.settings.schema import Side
 
@@ -22,6 +23,7 @@ class Framing(Record):
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
     antialias: bool = True
     """Without it, images are decoded whole and resized as torchvision's detectors do it."""
+    stretch: RecordedStretch = "min-max"
 
     def scale(self, width: int, height: int) -> float:
         return min(self.size / min(width, height), self.max_size / max(width, height))
@@ -41,7 +43,7 @@ class Frame(NamedTuple):
 
 
 def load_frame(path: Picture, framing: Framing) -> Frame:
-    image, original, _ = decode(path, framing.size if framing.antialias else None)
+    image, original, _ = decode(path, framing.size if framing.antialias else None, framing.stretch)
     scale = framing.scale(*original)
     width, height = (max(1, int(side * scale + 1e-6)) for side in original)
     if framing.antialias:

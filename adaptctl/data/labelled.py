@@ -4,13 +4,15 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from adaptctl.data.boxes.checking import checked
-from adaptctl.data.boxes.class_maps import new_names, relabelled, require_kept_classes
-from adaptctl.data.boxes.formats import BoxSource, find_boxes
-from adaptctl.data.class_folders import read_class_folders
-from adaptctl.data.label_table import TABLE_SUFFIXES, read_label_table
+from adaptctl.data.box_checks import checked_boxes
+from adaptctl.data.class_checks import checked_labels
+from adaptctl.data.class_maps import new_names, relabelled, require_kept_classes
+from adaptctl.data.files import warn_of_pages
+from adaptctl.data.formats.recognition import PREPARED, Reading, Recognised
+from adaptctl.data.images import PAGED_SUFFIXES
+from adaptctl.data.left_out import LeftOut
 from adaptctl.data.manifest import (
     MANIFEST_FILE,
     AnyEntry,
@@ -20,6 +22,7 @@ from adaptctl.data.manifest import (
     Manifest,
     Sample,
     class_key,
+    is_prepared,
     read_manifest,
 )
 from adaptctl.data.splits import hold_out, keep_duplicates_together
@@ -30,38 +33,55 @@ from adaptctl.settings.schema import DataSettings
 log = logging.getLogger(__name__)
 
 
+class Account(NamedTuple):
+    """What a source was taken to be."""
+
+    format: str
+    split_by: list[str]
+    """What gives the user's own split. Empty without one."""
+    left_out: dict[str, int]
+    """The files that were not read, counted by their ending."""
+
+
 class LabelledData:
-    """Each source is a domain: a folder, a table, an annotation file, or a prepared data set,
-    which keeps its split.
+    """Each source is a domain: a folder, an annotation file, or a prepared data set, which keeps its split.
 
     Making this only looks at what kind they are. Classes join by name.
     """
 
     def __init__(self, sources: Sequence[Path]) -> None:
-        self._found = {source: _look_at(source) for source in sources}
-        self._with_boxes = [
-            s for s, found in self._found.items() if isinstance(found, BoxManifest | BoxSource)
-        ]
+        self._found = {
+            source: read_manifest(source / MANIFEST_FILE) if is_prepared(source) else Recognised(source)
+            for source in sources
+        }
+        self.accounts = {source: Account(PREPARED, [MANIFEST_FILE], {}) for source in sources}
+        """Filled in as the sources are read."""
 
     @property
     def task(self) -> Literal["classification", "detection"]:
-        return "detection" if self._with_boxes else "classification"
+        have_boxes = (
+            found.box_formats if isinstance(found, Recognised) else found.task == "detection"
+            for found in self._found.values()
+        )
+        return "detection" if any(have_boxes) else "classification"
 
     def classes(self, settings: DataSettings, seed: int, only: Collection[str] = ()) -> Manifest:
-        """`only` names the class folders to read; by default, all."""
+        """`only` names the classes to read; by default, all."""
         parts = []
         for source, found in self._found.items():
             if isinstance(found, Manifest):
                 _check_unchanged(found, source)
             elif isinstance(found, BoxManifest):
-                raise InputError(f"{source} has boxes, and a classifier needs one folder a class.")
+                raise InputError(f"{source} has boxes, which are for a detector. Leave out --profile.")
             else:
-                if source.suffix.lower() in TABLE_SUFFIXES and not source.is_dir():
-                    found = read_label_table(source)
-                else:
-                    found = read_class_folders(source, nested_classes=settings.nested_classes, only=only)
+                reading = found.classes(nested_classes=settings.nested_classes)
+                wanted = [
+                    one for one in reading.annotations.images if not only or set(one.labels) & set(only)
+                ]
+                found = checked_labels(reading.tree.root, wanted)
+                self._account_for(source, reading, found)
                 samples = hold_out(
-                    Path(found.roots[0]), found.samples, lambda s: class_key(s.label), settings.held_out, seed
+                    reading.tree.root, found.samples, lambda s: class_key(s.label), settings.held_out, seed
                 )
                 found = found.replace(samples=samples)
             parts.append(found)
@@ -83,7 +103,7 @@ class LabelledData:
             part = relabelled(
                 part, {old: new and spelling.setdefault(class_key(new), new) for old, new in names.items()}
             )
-            if isinstance(self._found[source], BoxSource):
+            if isinstance(self._found[source], Recognised):
                 part = part.replace(
                     samples=_hold_out_boxes(Path(part.roots[0]), part.samples, settings.held_out, seed)
                 )
@@ -127,19 +147,30 @@ class LabelledData:
         if isinstance(found, BoxManifest):
             _check_unchanged(found, source)
             return found
-        if not isinstance(found, BoxSource):
-            cause = "has no boxes in COCO, VOC, YOLO or KITTI format" if source.exists() else "does not exist"
-            raise InputError(f"{source} {cause}. Give the folder that holds both annotations and images.")
-        part = checked(found.tree, found.read(settings.format), settings)
+        if isinstance(found, Manifest):
+            raise InputError(
+                f"{source} has no boxes. Give the folder that holds both annotations and images."
+            )
+        reading = found.boxes(settings.format)
+        part = checked_boxes(reading.tree, reading.annotations, settings)
         for kind, images in part.repairs.items():
             log.warning("%d %s: %s", len(images), kind, name_some(dict.fromkeys(images)))
+        self._account_for(source, reading, part)
         return part
 
-
-def _look_at(source: Path) -> Manifest | BoxManifest | BoxSource | None:
-    file = source / MANIFEST_FILE
-    # Boxes first: a user's own COCO file may have the manifest's name.
-    return find_boxes(source) or (read_manifest(file) if file.is_file() else None)
+    def _account_for(self, source: Path, reading: Reading, part: Listing[AnyEntry]) -> None:
+        tree, left_out = reading.tree, LeftOut()
+        kept = {sample.path for sample in part.samples}
+        for name in (*tree.images, *tree.others):
+            if (
+                name not in kept
+                and name not in reading.files
+                and str(tree.root / name) not in part.unreadable
+            ):
+                left_out.add(name)
+        left_out.report(tree.root)
+        warn_of_pages(tree.root / name for name in kept if name.lower().endswith(PAGED_SUFFIXES))
+        self.accounts[source] = Account(reading.format, reading.split_by, dict(left_out.counts))
 
 
 def _check_unchanged(prepared: Listing[AnyEntry], source: Path) -> None:
@@ -159,8 +190,6 @@ def _joined(parts: Sequence[Listing[AnyEntry]]) -> tuple[list[str], list[AnyEntr
 
 def _hold_out_boxes(root: Path, samples: list[BoxSample], share: float, seed: int) -> list[BoxSample]:
     """An image counts for its rarest class, so that no class ends up on one side only."""
-    if not any(sample.split == "train" for sample in samples):  # one split was given on its own
-        samples = [sample.replace(split="train") for sample in samples]
     counts = Counter(box.label or "" for sample in samples for box in sample.objects)
 
     def rarest(sample: BoxSample) -> str:

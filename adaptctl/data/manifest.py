@@ -7,7 +7,7 @@ from typing import Generic, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from adaptctl.data.files import ImageFile, hash_images
+from adaptctl.data.files import ImageFile, hash_images, is_image, walk_files
 from adaptctl.errors import InputError, name_some
 from adaptctl.records import Record, StoredRecord, digest_of, read_by_task
 from adaptctl.settings.detection import ClassMap
@@ -113,6 +113,17 @@ class BoxManifest(Listing[BoxSample]):
 def escapes(relative: str) -> bool:
     path = Path(relative)
     return bool(path.anchor) or ".." in path.parts
+
+
+def is_prepared(folder: Path) -> bool:
+    """A user's own annotation file may have the manifest's name."""
+    file = folder / MANIFEST_FILE
+    if not file.is_file():
+        return False
+    with file.open("rb") as stream:
+        opening = stream.read(200)
+    is_ours = b'"format_version"' in opening and b'"roots"' in opening
+    return is_ours or not any(map(is_image, walk_files(folder)))
 
 
 def read_manifest(file: Path) -> Manifest | BoxManifest:

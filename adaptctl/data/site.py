@@ -8,10 +8,9 @@ from typing import Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
-from adaptctl.data.boxes.formats import ANNOTATION_SUFFIXES
-from adaptctl.data.files import ImageFile, find_images, hash_images
-from adaptctl.data.label_table import TABLE_SUFFIXES
-from adaptctl.data.manifest import MANIFEST_FILE, escapes, read_manifest
+from adaptctl.data.files import ImageFile, find_images, hash_images, warn_of_pages
+from adaptctl.data.manifest import MANIFEST_FILE, escapes, is_prepared, read_manifest
+from adaptctl.data.text_files import ANNOTATION_SUFFIXES
 from adaptctl.errors import InputError
 from adaptctl.records import Record, StoredRecord
 
@@ -22,11 +21,11 @@ log = logging.getLogger(__name__)
 
 def list_images(images: Path) -> tuple[Path, list[str]]:
     """The root and the relative paths of a folder's images, a prepared data set's, or a single file."""
-    if images.suffix.lower() in (*ANNOTATION_SUFFIXES, *TABLE_SUFFIXES) and images.is_file():
+    if images.suffix.lower() in ANNOTATION_SUFFIXES and images.is_file():
         raise InputError(f"{images} is no image. Give the folder of images.")
     if images.is_file():
         return images.parent, [images.name]
-    if (images / MANIFEST_FILE).is_file():
+    if is_prepared(images):
         manifest = read_manifest(images / MANIFEST_FILE)
         if len(set(manifest.roots)) == 1:
             return Path(manifest.roots[0]), sorted(sample.path for sample in manifest.samples)
@@ -44,6 +43,7 @@ def read_site(
         log.info("The site has %d images; adapting on a random %d (adapt.max_images).", len(names), most)
         names = random.Random(seed).sample(names, most)
     readable, unreadable = hash_images([root / name for name in names], decode=decode)
+    warn_of_pages(file.path for file in readable)
     by_content = {file.digest: file for file in readable}
     return [by_content[digest] for digest in sorted(by_content)], unreadable
 

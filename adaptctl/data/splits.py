@@ -29,8 +29,9 @@ def hold_out(
     grouped = _with_bursts(root, samples)
     drawn = _draw(grouped, class_of, share, seed)
     if not drawn and any(sample.group for sample in grouped):
-        grouped = [sample.replace(group=None) for sample in grouped]
-        if drawn := _draw(grouped, class_of, share, seed):
+        single = [sample.replace(group=None) for sample in grouped]
+        if drawn := _draw(single, class_of, share, seed):
+            grouped = single
             log.warning(
                 "No group of %s can be held out without taking all of a class. The split is by image, so the "
                 "held-out score may flatter the model.",
@@ -107,10 +108,14 @@ def _units(samples: Sequence[AnyEntry]) -> list[list[AnyEntry]]:
 
 
 def keep_duplicates_together(samples: Sequence[AnyEntry]) -> list[AnyEntry]:
-    """A held-out copy of a training image would flatter the score. It joins the training side,
-    with its group.
+    """A copy of a held-out or test image would flatter the score, so it leaves the training side.
+
+    Where that side would be left empty, the held-out images are only its copies, and join it.
     """
-    trained_on = {sample.digest for sample in samples if sample.split == "train"}
-    held_out = _units([sample for sample in samples if sample.split == "held-out"])
-    moved = {s.digest for unit in held_out if any(one.digest in trained_on for one in unit) for s in unit}
-    return [s.replace(split="train") if s.split == "held-out" and s.digest in moved else s for s in samples]
+    sides = {s.digest: split for split in ("test", "held-out") for s in samples if s.split == split}
+    training = {sample.digest for sample in samples if sample.split == "train"}
+    if training <= sides.keys():
+        return [s.replace(split="train") if s.digest in training else s for s in samples]
+    return [
+        s.replace(split=sides[s.digest]) if s.split == "train" and s.digest in sides else s for s in samples
+    ]

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from adaptctl.data.files import hash_images
-from adaptctl.data.label_files import path_key
 from adaptctl.data.manifest import class_key, escapes
 from adaptctl.data.site import SiteRecord, SpotCheck
 from adaptctl.data.tables import Sheet, read_sheet
+from adaptctl.data.text_files import path_key
 from adaptctl.errors import name_some
 from adaptctl.fleet.layout import place_of_model
 from adaptctl.models.layout import LABELS_FILE, SITE_DATA_FILE, SPOT_CHECK_FILE

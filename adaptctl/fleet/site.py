@@ -134,7 +134,7 @@ class FleetSite:
         with tempfile.TemporaryDirectory() as scratch:
             for name, digest in kept.files.items():
                 self._store.get(digest, Path(scratch, name))
-            description = layout.read_model_description(Path(scratch)).replace(deployed=kept.variant)
+            description = layout.read_model_description(Path(scratch)).deploying(kept.variant)
             description.write(Path(scratch, layout.DESCRIPTION_FILE))
             yield Path(scratch)
 

@@ -164,6 +164,7 @@ def _preprocessing(settings: ModelSettings, mean: Any, std: Any, grey: bool = Fa
         mean=mean,
         std=std,
         grey=grey,
+        stretch="robust",
     )
 
 

@@ -43,7 +43,7 @@ def initial_detector(settings: DetectorModelSettings, classes: int, seed: int) -
     if options:
         raise InputError(f"{settings.backbone} changes timm's {name}. Give a detector a plain backbone.")
     colours = {key: body.pretrained_cfg[key] for key in ("mean", "std")}
-    framing = Framing(size=settings.size, max_size=settings.max_size, **colours)
+    framing = Framing(size=settings.size, max_size=settings.max_size, stretch="robust", **colours)
     parts = DetectorParts(**settings.model_dump(include=set(DetectorParts.model_fields)))
     architecture = DetectorArchitecture(library="timm", backbone=name, norm=settings.norm, parts=parts)
     detector = Detector(faster_rcnn(architecture, classes, body=body), framing, live_norm=True)

@@ -68,7 +68,7 @@ class Folder(Generic[AnyDescription, AnySettings]):
 
     def deploying(self, variant: VariantName) -> Self:
         """The same folder, read as if it deployed `variant`."""
-        return replace(self, description=self.description.replace(deployed=variant))
+        return replace(self, description=self.description.deploying(variant))
 
     def id_of(self, variant: VariantName) -> str:
         return model_id(self.path, cast("ModelDescription | DetectorDescription", self.description), variant)
@@ -80,7 +80,7 @@ class Folder(Generic[AnyDescription, AnySettings]):
 
 class ModelFolder(Folder[ModelDescription, Settings]):
     def weights(self, variant: VariantName) -> Weights:
-        described = self.description
+        described = self.description.deploying(variant)
         return Weights(
             described.architecture, described.preprocessing, len(described.classes), self.tensors(variant)
         )
@@ -90,7 +90,7 @@ class DetectorFolder(Folder[DetectorDescription, DetectorSettings]):
     def weights(self, variant: VariantName) -> "DetectorWeights":
         from adaptctl.models.detector_weights import DetectorWeights  # torchvision is slow to import
 
-        described = self.description
+        described = self.description.deploying(variant)
         return DetectorWeights(
             described.architecture, described.preprocessing, len(described.classes), self.tensors(variant)
         )
@@ -145,8 +145,9 @@ def write_variants(
         "candidate": write_variant(folder, "candidate", candidate, source, **scoring),
     }
     if in_use and current:
-        variants["current"] = write_variant(folder, "current", current, source, **scoring_of(in_use))
-    return parent.replace(variants=variants)
+        own = scoring_of(in_use) | {"stretch": in_use.preprocessing.stretch}
+        variants["current"] = write_variant(folder, "current", current, source, **own)
+    return parent.replace(variants=variants).deploying("source")
 
 
 def write_description(

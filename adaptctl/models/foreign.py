@@ -119,7 +119,7 @@ def _conventions(
     resize = size if stated.get("keep_aspect") is False else int(size / crop_share + 1e-6)
     fields = usual | {"size": size, "resize": resize, "keep_aspect": keep_aspect, "reduced_decoding": False}
     try:
-        preprocessing = Preprocessing.model_validate(fields | dict(stated))
+        preprocessing = Preprocessing.model_validate(fields | dict(stated) | {"stretch": "robust"})
     except ValidationError as error:
         raise InputError(f"Bad preprocessing option. {first_problem(error)}.") from error
     if preprocessing.resize < size:

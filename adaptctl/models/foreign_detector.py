@@ -66,7 +66,7 @@ def convert_detector(
         "std": view.image_std,
     }
     try:
-        framing = Framing.model_validate(usual | dict(stated) | {"antialias": False})
+        framing = Framing.model_validate(usual | dict(stated) | {"antialias": False, "stretch": "robust"})
     except ValidationError as error:
         raise InputError(f"Bad preprocessing option. {first_problem(error)}.") from error
     tensors = tensors_of(Detector(network, framing, live_norm=was_live))

@@ -17,7 +17,8 @@ def model_id(folder: Path, description: ModelDescription | DetectorDescription, 
     """Of all that decides a variant's answers, in whichever folder and under whichever name it lies."""
     # Dropout acts only in training.
     network = description.architecture.model_dump(exclude={"dropout"})
-    parts = weights_id(folder, description, variant), description.preprocessing.model_dump(), network
+    preprocessing = description.deploying(variant).preprocessing
+    parts = weights_id(folder, description, variant), preprocessing.model_dump(), network
     return digest_of(*parts)[:ID_LENGTH]
 
 
@@ -35,5 +36,5 @@ def weights_id(
             for name in sorted(source.keys()):
                 values.update((own if name in changed else source).get_tensor(name).data)
         _hashed[key] = values.hexdigest()
-    scoring = description.variants[variant].model_dump(exclude={"sha256"})
+    scoring = description.variants[variant].model_dump(exclude={"sha256", "stretch"})
     return digest_of(_hashed[key], scoring, description.classes)[:ID_LENGTH]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from adaptctl.errors import CheckFailed
 from adaptctl.hardware import chunked
 from adaptctl.progress import track
-from adaptctl.runtime.answers import Answer
+from adaptctl.runtime.answers import Answer, reporting_gaps
 from adaptctl.runtime.drift import DriftMeter
 from adaptctl.runtime.ledger import Ledger, stamp_of
 from adaptctl.runtime.predictor import Asked, Predictor
@@ -71,11 +71,11 @@ class Tally:
     @classmethod
     def of(cls, answers: Iterable[tuple[str, Answer]]) -> "Tally":
         tally = cls()
-        for name, answer in answers:
+        for name, answer in reporting_gaps(answers):
             tally.files += 1
             tally.model_id = answer["model_id"]
             tally.unread += not answer["views"]
-            tally.has_frames |= "frame_rate" in answer
+            tally.has_frames |= "frame_rate" in answer or any("frame" in view for view in answer["views"])
             tally.drift.add(answer)
             if "error" in answer:
                 tally.errors += 1

@@ -105,7 +105,7 @@ def carry_out(
         )
         description = judged.description.replace(lineage=[*judged.description.lineage, stage])
         accepted = judged.decision == "accept" or not guard
-        description = description.replace(deployed="candidate" if accepted else description.incumbent)
+        description = description.deploying("candidate" if accepted else description.incumbent)
         write_description(
             work.result,
             description,

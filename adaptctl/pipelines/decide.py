@@ -6,10 +6,10 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from adaptctl.data.label_files import path_key
 from adaptctl.data.manifest import class_key
 from adaptctl.data.site import SiteRecord, SpotCheck
 from adaptctl.data.tables import read_path_labels
+from adaptctl.data.text_files import path_key
 from adaptctl.errors import InputError, unknown_name
 from adaptctl.evaluation.spot_check import PICTURE_CHOICES, SAMPLE_SIZE, Gain, bound_gain, measure_gain
 from adaptctl.fleet.following import consequence_of
@@ -102,7 +102,7 @@ def _record(
             run.metrics({f"spot_check/{name}": value for name, value in gain._asdict().items()})
         labelled = gain.labelled if gain else 0
         stage = lineage_stage("decide", run, verdict=verdict, reasons=reasons, site_labels_used=labelled)
-        decided = description.replace(deployed=deployed, lineage=[*description.lineage, stage])
+        decided = description.deploying(deployed).replace(lineage=[*description.lineage, stage])
         # The file is made first, so that a failed export leaves the decision unmade.
         consequence = site and consequence_of(site, decided)
         file = prepare(site, decided, consequence, device) if site and consequence else None

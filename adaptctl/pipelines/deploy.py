@@ -50,7 +50,7 @@ def deploy(
             if description:
                 stage = lineage_stage("deploy", run, verdict=event.verdict, reasons=event.reasons)
                 variant = own.history.deployed if own.history.deployed in description.variants else "source"
-                decided = description.replace(deployed=variant, lineage=[*description.lineage, stage])
+                decided = description.deploying(variant).replace(lineage=[*description.lineage, stage])
                 write_decision(place.model, decided)
                 show_decision(place.model, decided, run)
     replaced = before.model_id if before and before != chosen else None

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from adaptctl.data.label_files import read_class_list
+from adaptctl.data.class_lists import read_class_list
 from adaptctl.errors import InputError
 from adaptctl.models.detector_weights import DetectorWeights
 from adaptctl.models.folder import write_description, write_variant

@@ -27,10 +27,12 @@ class OtherSource(NamedTuple):
 
 def differing_part(one: ModelFolder | DetectorFolder, other: ModelFolder | DetectorFolder) -> str | None:
     """What keeps two models from lying in one folder."""
-    parts = ("task", "classes", "architecture", "preprocessing")
-    return next(
-        (part for part in parts if getattr(one.description, part) != getattr(other.description, part)), None
+    # Each set of weights keeps its own stretch.
+    first, second = (
+        folder.description.model_dump(exclude={"preprocessing": {"stretch"}}) for folder in (one, other)
     )
+    parts = ("task", "classes", "architecture", "preprocessing")
+    return next((part for part in parts if first[part] != second[part]), None)
 
 
 def open_current(

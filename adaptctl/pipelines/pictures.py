@@ -24,7 +24,7 @@ def picture_folder(folder: Path, force: bool, apart_from: list[Path], ledger: Le
 def draw_pictures(pictures: Output, root: Path, ledger: Ledger, classes: list[str], min_score: float) -> None:
     def draw(item: tuple[str, Answer]) -> None:
         name, answer = item
-        for view in () if is_video(name) else answer["views"]:
+        for view in () if is_video(name) else answer["views"][:1]:
             shown = [one for one in view["findings"] if one["score"] >= min_score]
             boxes, scores = (np.array([one[key] for one in shown], np.float32) for key in ("box", "score"))
             labels = np.array([classes.index(one["label"]) for one in shown], np.int64)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from adaptctl.data.files import IMAGE_SUFFIXES
-from adaptctl.data.listing import LIST_SUFFIXES, list_inputs
+from adaptctl.data.files import no_images
+from adaptctl.data.left_out import LeftOut
+from adaptctl.data.listing import LIST_SUFFIXES, Inputs, list_inputs
 from adaptctl.data.video import is_video
 from adaptctl.errors import InputError, unknown_name
 from adaptctl.fleet.layout import ROLLOUT_FILE
@@ -23,7 +24,14 @@ from adaptctl.runtime.model_file import open_model_file
 from adaptctl.runtime.prediction_files import START, WRITERS, Layout
 from adaptctl.runtime.predictor import Asked, Predictor
 
-SUFFIXES = {"csv": ".csv", "jsonl": ".jsonl", "coco": ".json", "megadetector": ".json"}
+SUFFIXES = {
+    "csv": ".csv",
+    "jsonl": ".jsonl",
+    "coco": ".json",
+    "coco-results": ".json",
+    "megadetector": ".json",
+}
+COCO_FORMATS = ("coco", "coco-results")
 log = logging.getLogger(__name__)
 
 
@@ -37,6 +45,8 @@ class PredictResult:
     provider: str
     model_id: str
     drift: Drift
+    left_out: dict[str, int]
+    """The files that are no input, counted by their ending."""
 
 
 def predict(
@@ -66,14 +76,23 @@ def predict(
         return predict_sites(
             model, images, Path(out), format or "csv", asked, max_error_rate, device, ray=ray
         )
-    alone = images.is_file() and not (is_video(images.name) or images.suffix.lower() in LIST_SUFFIXES)
+    alone = images.is_file() and not (
+        is_video(images.name) or images.suffix.lower() in (*LIST_SUFFIXES, ".json")
+    )
     file = open_model_file(model, device, threads=usable_cores() if alone else 1)
     description = file.description
-    write = WRITERS[_format_of(Path(out), format, description.task)]
+    form = _format_of(Path(out), format, description.task)
     if (draw and description.task != "detection") or (top_k > 1 and description.task == "detection"):
         raise InputError("--draw is for detectors, and --top-k for classifiers. Leave it out.")
     output = Output(Path(out), force, [model, images], start=START)
-    inputs = list_inputs(images, videos=every is not None)
+    left_out, ids = LeftOut(), None
+    if images.suffix.lower() == ".json" and images.is_file():
+        from adaptctl.data.formats.coco_ids import images_of  # it loads every reader
+
+        root, ids = images_of(images)
+        inputs = Inputs(root, list(ids.images), False)
+    else:
+        inputs = list_inputs(images, videos=every is not None, left_out=left_out)
 
     with output.staged() as work:
         with open_ledger(work.checkpoints) as ledger:
@@ -81,14 +100,18 @@ def predict(
             listed, awaited = ledger.enter(inputs, job=job)
             if awaited < listed:
                 log.info("Resuming: %d of %d files are done.", listed - awaited, listed)
+            if form in COCO_FORMATS and listed:
+                from adaptctl.data.formats.coco_ids import ids_for
+
+                names = [*ledger.awaited(), *(name for name, _ in ledger.answers())]
+                ids = ids or ids_for(inputs.root, names, are_needed=form == "coco-results")
             pictures = draw and picture_folder(Path(draw), force, [model, images, output.path], ledger)
             predictor = Predictor(file, **vars(asked))
             answer_awaited(ledger, predictor, Question(model, inputs.root, asked, device), awaited, ray=ray)
             tally = Tally.of(ledger.answers())
             if tally.unread < listed:
-                write(
-                    work.result, ledger.answers, Layout(description, top_k, tally.has_frames, asked.columns)
-                )
+                layout = Layout(description, top_k, tally.has_frames, asked.columns, ids)
+                WRITERS[form](work.result, ledger.answers, layout)
                 if pictures:
                     draw_pictures(
                         pictures,
@@ -99,11 +122,9 @@ def predict(
                     )
         if tally.unread == listed:
             (work.checkpoints / LEDGER_FILE).unlink()  # there is nothing to resume
-            raise InputError(
-                f"No image in {images} can be read; {tally.first_error}. Check the copy."
-                if listed
-                else f"{images} holds no images. Give a folder with {' '.join(IMAGE_SUFFIXES)} files."
-            )
+            if not listed:
+                raise no_images(images)
+            raise InputError(f"No image in {images} can be read; {tally.first_error}. Check the copy.")
     drift = tally.drift.reading()
     if drift.moved:
         log.warning(
@@ -113,14 +134,21 @@ def predict(
     check_error_rate(tally.errors, listed, max_error_rate, out)
     per_class = {name: tally.per_class[name] for name in description.labels}
     return PredictResult(
-        output.path, listed, tally.errors, per_class, file.session.provider, file.model_id, drift
+        output.path,
+        listed,
+        tally.errors,
+        per_class,
+        file.session.provider,
+        file.model_id,
+        drift,
+        dict(left_out.counts),
     )
 
 
 def _format_of(out: Path, given: str | None, task: str) -> str:
     if given and given not in SUFFIXES:
         raise unknown_name("format", given, SUFFIXES)
-    if given == "coco" and task != "detection":
+    if given in COCO_FORMATS and task != "detection":
         raise InputError("COCO JSON holds boxes. For a classifier, use --format megadetector.")
     # Without --format, a classifier's .json would be a guess at what its reader expects.
     allowed = [given] if given else ["csv", "jsonl", "coco"] if task == "detection" else ["csv", "jsonl"]

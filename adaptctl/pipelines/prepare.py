@@ -16,12 +16,17 @@ from adaptctl.settings.profiles import Overrides, load_detector_settings, load_s
 class PrepareResult:
     dataset: Path
     task: str
+    format: str
     classes: list[str]
     images: int
     boxes: int
     per_class: dict[str, int]
     """Images, or for a detector boxes."""
+    train: int
     held_out: int
+    test: int
+    split_by: list[str]
+    """What gives the user's own split. Empty without one."""
     domains: int
     groups: int
     """Stated cameras or sequences, each on one side of a drawn split."""
@@ -30,6 +35,8 @@ class PrepareResult:
     duplicates: int
     """Files that are exact copies of another. Copies stay on one side of the split."""
     unreadable: dict[str, str]
+    left_out: dict[str, int]
+    """The other files that were not read, counted by their ending."""
     fingerprint: str
     empty_images: int
     ignored_regions: int
@@ -70,7 +77,10 @@ def prepare(
         images=len(manifest.samples),
         boxes=counts.total() if manifest.task == "detection" else 0,
         per_class={name: counts[name] for name in manifest.classes},
+        train=len(manifest.split("train")),
         held_out=len(manifest.split("held-out")),
+        test=len(manifest.split("test")),
+        **labelled.accounts[Path(data)]._asdict(),
         domains=len(manifest.roots),
         groups=len(groups) - bursts,
         bursts=bursts,

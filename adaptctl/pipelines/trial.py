@@ -12,6 +12,7 @@ from adaptctl.benchmark.domains import Domains
 from adaptctl.benchmark.run_records import Evaluation
 from adaptctl.benchmark.selection import training_domain_score
 from adaptctl.benchmark.sweep_folder import Job
+from adaptctl.data.stretching import Stretch
 from adaptctl.errors import InputError, name_some
 from adaptctl.evaluation.source_summary import SourceSummary
 from adaptctl.methods.generalization.table import ALGORITHMS
@@ -43,8 +44,11 @@ class Ground:
     int8: bool
 
     @classmethod
-    def prepare(cls, data: Domains, settings: Settings, compute: Compute) -> Self:
+    def prepare(
+        cls, data: Domains, settings: Settings, compute: Compute, stretch: Stretch = "robust"
+    ) -> Self:
         weights = initial_weights(settings.model, len(data.classes), seed=0)
+        weights = replace(weights, preprocessing=weights.preprocessing.replace(stretch=stretch))
         int8 = isinstance(data.images, FileSet) and (
             without_lossy_int8(settings, weights, data.images.files).model.int8_features
         )

@@ -12,7 +12,15 @@ import numpy as np
 
 from adaptctl.data.images import UnreadableImage
 from adaptctl.data.labelled import LabelledData
-from adaptctl.data.manifest import MANIFEST_FILE, BoxManifest, Manifest, Sample, class_key, read_manifest
+from adaptctl.data.manifest import (
+    MANIFEST_FILE,
+    BoxManifest,
+    Manifest,
+    Sample,
+    class_key,
+    is_prepared,
+    read_manifest,
+)
 from adaptctl.errors import InputError, name_some
 from adaptctl.evaluation.average_precision import BoxScores, score_boxes
 from adaptctl.evaluation.metrics import Labels, Scores, score
@@ -145,8 +153,7 @@ def _open(model: Path, device: str) -> "Scorer":
 
 def _held_out(holder: Path, description: Description) -> Manifest | BoxManifest:
     """The holder's manifest, cut down to its held-out split."""
-    prepared = holder / MANIFEST_FILE
-    manifest = read_manifest(prepared) if prepared.is_file() else source_manifest(holder)
+    manifest = read_manifest(holder / MANIFEST_FILE) if is_prepared(holder) else source_manifest(holder)
     if manifest is None:
         raise InputError(
             f"{holder} does not record a held-out split. Give labelled DATA or, with --held-out-of, "

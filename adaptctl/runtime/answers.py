@@ -1,6 +1,10 @@
 """What a model says of one file. These are plain JSON, since a ledger stores them."""
 
+import logging
+from collections.abc import Iterable, Iterator
 from typing import NotRequired, TypedDict
+
+log = logging.getLogger(__name__)
 
 
 class Finding(TypedDict):
@@ -11,7 +15,7 @@ class Finding(TypedDict):
 
 
 class View(TypedDict):
-    """An image, or one frame of a video."""
+    """An image, one page of it, or one frame of a video."""
 
     findings: list[Finding]
     """Best first."""
@@ -27,3 +31,21 @@ class Answer(TypedDict):
     error: NotRequired[str]
     captured: NotRequired[str | None]
     frame_rate: NotRequired[float | None]
+    bad_frames: NotRequired[int]
+    unread_pages: NotRequired[int]
+
+
+def reporting_gaps(answers: Iterable[tuple[str, Answer]]) -> Iterator[tuple[str, Answer]]:
+    """Passes them on, and then says what was not read of files that have an answer."""
+    frames = pages = 0
+    video = paged = ""
+    for name, answer in answers:
+        if "bad_frames" in answer:
+            frames, video = frames + answer["bad_frames"], video or name
+        if "unread_pages" in answer:
+            pages, paged = pages + answer["unread_pages"], paged or name
+        yield name, answer
+    if frames:
+        log.warning("Left out %d frames that cannot be decoded, as in %s.", frames, video)
+    if pages:
+        log.warning("Left out %d further pages, as of %s. --every 1 answers every page.", pages, paged)

@@ -9,6 +9,7 @@ from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, model_validat
 
 from adaptctl.data.frames import Framing
 from adaptctl.data.images import Preprocessing
+from adaptctl.data.stretching import Stretch
 from adaptctl.records import Record, StoredRecord, StrPath, read_by_task
 from adaptctl.settings.detection import ClassMap, Norm
 from adaptctl.settings.schema import Neck, Share
@@ -61,6 +62,8 @@ class Variant(Record):
     """Logits are divided by it before the softmax."""
     unknown_entropy: float | None = None
     """For an open-set model: above this entropy, from 0 to 1, the answer is `unknown`."""
+    stretch: Stretch | None = Field(None, exclude_if=lambda way: way is None)
+    """Only where it is not that of `preprocessing`, which is for the deployed weights."""
 
 
 class Stage(Record):
@@ -81,6 +84,7 @@ class Stage(Record):
 
 
 class Description(StoredRecord):
+    preprocessing: Preprocessing | Framing
     classes: list[str]
     variants: dict[VariantName, Variant]
     deployed: VariantName
@@ -92,6 +96,19 @@ class Description(StoredRecord):
         if not {"source", self.deployed} <= self.variants.keys():
             raise ValueError("the source or the deployed weights are not listed")
         return self
+
+    def deploying(self, variant: VariantName) -> Self:
+        """With `preprocessing` as that variant wants it."""
+        folders = self.preprocessing.stretch
+        ways = {name: one.stretch or folders for name, one in self.variants.items()}
+        return self.replace(
+            deployed=variant,
+            preprocessing=self.preprocessing.replace(stretch=ways[variant]),
+            variants={
+                name: one.replace(stretch=None if ways[name] == ways[variant] else ways[name])
+                for name, one in self.variants.items()
+            },
+        )
 
     @property
     def incumbent(self) -> VariantName:

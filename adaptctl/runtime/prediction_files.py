@@ -4,14 +4,18 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from adaptctl.data.files import PREDICTIONS_MARK
+from adaptctl.data.manifest import class_key
 from adaptctl.runtime.answers import Answer, Finding, View
 from adaptctl.runtime.description import DetectorDescription, ModelDescription
 from adaptctl.runtime.rows import Row, write_csv, write_jsonl
+
+if TYPE_CHECKING:
+    from adaptctl.data.formats.coco_ids import CocoIds
 
 COLUMNS = ("path", "label", "score", "error")
 CORNERS = ("x1", "y1", "x2", "y2")
@@ -19,6 +23,7 @@ EXTRA_COLUMNS = ("site", "model_id", "captured")
 START = (
     rb'path,label,score,error|\{"path": .*?"label": .*?"score": .*?"error": |\{"info": \{"description": "'
     + PREDICTIONS_MARK.encode()
+    + rb'|\[\n\{"image_id": [^\n]*"detector": "adaptctl"|\[\]\n\Z'
 )
 
 Answers = Callable[[], Iterable[tuple[str, Answer]]]
@@ -31,6 +36,8 @@ class Layout:
     top_k: int
     has_frames: bool
     extras: Sequence[str]
+    ids: "CocoIds | None" = None
+    """Those of the user's own annotation file."""
 
     @cached_property
     def columns(self) -> list[str]:
@@ -83,14 +90,16 @@ def _write_object(file: Path, members: Mapping[str, object]) -> None:
         for place, (key, value) in enumerate(members.items()):
             stream.write((",\n" if place else "{") + f'"{key}": ')
             if isinstance(value, Iterator):
-                stream.write("[")
-                stream.writelines(
-                    (",\n" if number else "\n") + json.dumps(item) for number, item in enumerate(value)
-                )
-                stream.write("]")
+                _write_list(stream, value)
             else:
                 json.dump(value, stream)
         stream.write("}\n")
+
+
+def _write_list(stream: TextIO, items: Iterable[object]) -> None:
+    stream.write("[")
+    stream.writelines((",\n" if number else "\n") + json.dumps(item) for number, item in enumerate(items))
+    stream.write("]")
 
 
 def _extras(answer: Answer, layout: Layout) -> dict[str, object]:
@@ -98,36 +107,62 @@ def _extras(answer: Answer, layout: Layout) -> dict[str, object]:
     return {name: row[name] for name in layout.extras}
 
 
-def _write_coco(file: Path, answers: Answers, layout: Layout) -> None:
-    """A whole COCO data set, with scores."""
-    ids = {name: number for number, name in enumerate(layout.description.labels, start=1)}
+def _coco_images(answers: Answers, layout: Layout) -> Iterator[tuple[dict[str, Any], list[Finding]]]:
+    known = layout.ids.images if layout.ids else {}
+    numbers = _numbers_beyond(layout.ids.taken if layout.ids else ())
+    for name, answer in answers():
+        named = {"file_name": name, **_extras(answer, layout)}
+        ids = chain([known[name]] if name in known else [], numbers)
+        for view in answer["views"]:
+            frame = {"frame": view["frame"]} if "frame" in view else {}
+            size = dict(zip(("width", "height"), view["size"], strict=True))
+            yield {"id": next(ids), **named, **size, **frame}, view["findings"]
+        if "error" in answer:
+            yield {"id": next(ids), **named, "error": answer["error"]}, []
 
-    def images() -> Iterator[tuple[dict[str, Any], list[Finding]]]:
-        numbers = count(1)
-        for name, answer in answers():
-            named = {"file_name": name, **_extras(answer, layout)}
-            for view in answer["views"]:
-                frame = {"frame": view["frame"]} if "frame" in view else {}
-                size = dict(zip(("width", "height"), view["size"], strict=True))
-                yield {"id": next(numbers), **named, **size, **frame}, view["findings"]
-            if "error" in answer:
-                yield {"id": next(numbers), **named, "error": answer["error"]}, []
 
-    def annotations() -> Iterator[dict[str, object]]:
-        every = ((image["id"], one) for image, findings in images() for one in findings)
-        for number, (image, one) in enumerate(every, start=1):
+def _coco_categories(layout: Layout) -> dict[str, object]:
+    known = layout.ids.categories if layout.ids else {}
+    numbers = _numbers_beyond(known.values())
+    return {
+        name: known[class_key(name)] if class_key(name) in known else next(numbers)
+        for name in layout.description.labels
+    }
+
+
+def _numbers_beyond(ids: Iterable[object]) -> Iterator[int]:
+    return count(max((one for one in ids if isinstance(one, int)), default=0) + 1)
+
+
+def _coco_boxes(answers: Answers, layout: Layout) -> Iterator[dict[str, Any]]:
+    categories = _coco_categories(layout)
+    for image, findings in _coco_images(answers, layout):
+        for one in findings:
             x1, y1, x2, y2 = one["box"]
             bbox = [round(value, 2) for value in (x1, y1, x2 - x1, y2 - y1)]
-            box = {"id": number, "image_id": image, "category_id": ids[one["label"]], "bbox": bbox}
-            yield box | {"area": round(bbox[2] * bbox[3], 2), "iscrowd": 0, "score": one["score"]}
+            category = categories[one["label"]]
+            yield {"image_id": image["id"], "category_id": category, "bbox": bbox, "score": one["score"]}
 
+
+def _write_coco(file: Path, answers: Answers, layout: Layout) -> None:
+    """A whole COCO data set, with scores."""
     members = {
         "info": {"description": PREDICTIONS_MARK},
-        "annotations": annotations(),
-        "images": (image for image, _ in images()),
-        "categories": [{"id": number, "name": name} for name, number in ids.items()],
+        "annotations": (
+            {"id": number, **box, "area": round(box["bbox"][2] * box["bbox"][3], 2), "iscrowd": 0}
+            for number, box in enumerate(_coco_boxes(answers, layout), start=1)
+        ),
+        "images": (image for image, _ in _coco_images(answers, layout)),
+        "categories": [{"id": number, "name": name} for name, number in _coco_categories(layout).items()],
     }
     _write_object(file, members)
+
+
+def _write_coco_results(file: Path, answers: Answers, layout: Layout) -> None:
+    """The bare list that pycocotools' `loadRes` opens. It has no header, so each box says who wrote it."""
+    with file.open("w", encoding="utf-8") as stream:
+        _write_list(stream, (box | {"detector": "adaptctl"} for box in _coco_boxes(answers, layout)))
+        stream.write("\n")
 
 
 def _write_megadetector(file: Path, answers: Answers, layout: Layout) -> None:
@@ -156,13 +191,14 @@ def _write_megadetector(file: Path, answers: Answers, layout: Layout) -> None:
 
     def image(name: str, answer: Answer) -> dict[str, object]:
         entry, views = {"file": name, **_extras(answer, layout)}, answer["views"]
-        if "error" in answer:
+        if "frame_rate" in answer:  # the format has -1 for a failed video, and for no other
+            entry["frame_rate"] = (answer["frame_rate"] or 0.0) if views else -1.0
+        if (frames := [view["frame"] for view in views if "frame" in view]) or "frame_rate" in answer:
+            entry["frames_processed"] = frames
+        if not views:
             return entry | {"failure": answer["error"], "detections": None}
-        if "frame_rate" in answer:
-            entry |= {
-                "frame_rate": answer["frame_rate"],
-                "frames_processed": [view["frame"] for view in views],
-            }
+        if "error" in answer:  # a `failure` may have no detections, and the frames before it would be lost
+            entry["error"] = answer["error"]
         return entry | {"detections": [one for view in views for one in detections(view)]}
 
     names = {number: name for name, number in ids.items()}
@@ -178,5 +214,6 @@ def _write_megadetector(file: Path, answers: Answers, layout: Layout) -> None:
 TABLES = {"csv": write_csv, "jsonl": write_jsonl}
 WRITERS = {name: _as_rows(write) for name, write in TABLES.items()} | {
     "coco": _write_coco,
+    "coco-results": _write_coco_results,
     "megadetector": _write_megadetector,
 }

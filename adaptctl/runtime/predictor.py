@@ -7,12 +7,12 @@ from itertools import groupby, tee
 from pathlib import Path
 from typing import Any
 
-from adaptctl.data.images import Picture, UnreadableImage, Vector, capture_of
+from adaptctl.data.images import Page, Picture, UnreadableImage, Vector, capture_of, pages_of
 from adaptctl.data.listing import list_inputs
 from adaptctl.data.video import DEFAULT_EVERY, Video, is_video
 from adaptctl.errors import InputError, unknown_name
 from adaptctl.records import StrPath
-from adaptctl.runtime.answers import Answer, Finding, View
+from adaptctl.runtime.answers import Answer, Finding, View, reporting_gaps
 from adaptctl.runtime.classifier import OnnxClassifier
 from adaptctl.runtime.detector import OnnxDetector
 from adaptctl.runtime.drift import Drift, DriftMeter
@@ -79,35 +79,58 @@ class Predictor:
             Layout(self.description, self.asked.top_k, True, self.asked.columns),
             DriftMeter(),
         )
-        for name, answer in self.answers(root, names):
+        for name, answer in reporting_gaps(self.answers(root, names)):
             self._meter.add(answer)
             yield from rows_of(name, answer, layout.columns, self.description.site_name)
 
     def answers(self, root: Path, names: Iterable[str]) -> Iterator[tuple[str, Answer]]:
-        for are_videos, run in groupby(names, is_video):
-            if are_videos:
-                yield from ((name, self._of_video(root / name)) for name in run)
+        files = ((name, pages_of(root / name)) for name in names)
+        for are_single, run in groupby(files, lambda file: not (file[1] or is_video(file[0]))):
+            if not are_single:
+                for name, pages in run:
+                    yield name, self._of_pages(pages) if pages else self._of_video(root / name)
                 continue
-            own, read = tee(run)
+            own, read = tee(name for name, _ in run)
             for name, view in zip(own, self._views(root / name for name in read), strict=True):
-                answer = Answer(model_id=self.model_id, views=[])
-                if isinstance(view, UnreadableImage):
-                    answer["error"] = view.cause
-                else:
-                    answer["views"].append(view)
-                    if "captured" in self.asked.columns and (capture := capture_of(root / name)):
-                        answer["captured"] = capture.time.isoformat()
-                yield name, answer
+                yield name, self._of_image(root / name, [view])
+
+    def _of_image(self, path: Path, views: Iterable[View | UnreadableImage]) -> Answer:
+        answer = Answer(model_id=self.model_id, views=[])
+        for view in views:
+            if isinstance(view, UnreadableImage):
+                answer["error"] = view.cause
+            else:
+                answer["views"].append(view)
+        if answer["views"] and "captured" in self.asked.columns and (capture := capture_of(path)):
+            answer["captured"] = capture.time.isoformat()
+        return answer
+
+    def _of_pages(self, pages: list[Page]) -> Answer:
+        """With `every`, the pages count as frames. Without it there is one answer a file."""
+        every = self.asked.every
+        views = list(self._views(pages[::every] if every else pages[:1]))
+        for place, view in enumerate(views):
+            if every and not isinstance(view, UnreadableImage):
+                view["frame"] = place * every
+        answer = self._of_image(pages[0].file, views)
+        if not every:
+            answer["unread_pages"] = len(pages) - 1
+        return answer
 
     def _of_video(self, path: Path) -> Answer:
         """A video that breaks off keeps the frames before the break."""
-        video, every = Video(path), self.asked.every or DEFAULT_EVERY
-        views = [view for view in self._views(video.frames(every)) if not isinstance(view, UnreadableImage)]
-        for place, view in enumerate(views):
-            view["frame"] = place * every
+        video = Video(path)
+        results = list(self._views(video.frames(self.asked.every or DEFAULT_EVERY)))
+        views = []
+        for number, view in zip(video.numbers, results, strict=True):
+            if not isinstance(view, UnreadableImage):
+                view["frame"] = number
+                views.append(view)
         answer = Answer(model_id=self.model_id, views=views, frame_rate=video.rate, captured=video.captured)
         if video.error or not views:
-            answer["error"] = video.error or "it has no frames"
+            answer["error"] = video.error or "it has no frame that can be read"
+        elif video.bad_frames:
+            answer["bad_frames"] = video.bad_frames
         return answer
 
     def _views(self, pictures: Iterable[Picture]) -> Iterator[View | UnreadableImage]:

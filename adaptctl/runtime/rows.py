@@ -13,6 +13,16 @@ Row = Mapping[str, object]
 FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?%?\Z)\s*[=+\-@]")
 
 
+class _UnixLines:
+    """`csv` quotes a cell with a CR only if its own line ending has one, so that is changed afterwards."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, row: str) -> None:
+        self._stream.write(row.removesuffix("\r\n") + "\n")
+
+
 def write_csv(file: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
     with file.open("w", newline="", encoding="utf-8", errors="backslashreplace") as stream:
         _write_csv(stream, columns, rows)
@@ -24,7 +34,7 @@ def csv_text(columns: Sequence[str], rows: Iterable[Row]) -> str:
 
 
 def _write_csv(stream: TextIO, columns: Sequence[str], rows: Iterable[Row]) -> None:
-    writer = csv.writer(stream, lineterminator="\n")
+    writer = csv.writer(_UnixLines(stream))
     writer.writerow(columns)
     writer.writerows([as_text(column, row[column]) for column in columns] for row in rows)
 
@@ -43,7 +53,7 @@ def as_typed(cell: str) -> str:
 def write_rows(file: Path, rows: Iterable[Sequence[str]], separator: str) -> None:
     """As they are, for a table that is the user's own."""
     with file.open("w", newline="", encoding="utf-8", errors="backslashreplace") as stream:
-        csv.writer(stream, delimiter=separator, lineterminator="\n").writerows(rows)
+        csv.writer(_UnixLines(stream), delimiter=separator).writerows(rows)
 
 
 def write_jsonl(file: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:

@@ -50,7 +50,19 @@ class BoxDataSettings(ClassMap):
     """What to do where an annotation states another size than its file has."""
     time_of_day: str | None = None
     """Of BDD100K, take only the frames with this tag, such as `daytime`."""
-    format: Literal["auto", "coco", "voc", "yolo", "kitti", "cityscapes", "bdd100k"] = "auto"
+    format: Literal[
+        "auto",
+        "coco",
+        "voc",
+        "yolo",
+        "kitti",
+        "cityscapes",
+        "bdd100k",
+        "cvat",
+        "labelme",
+        "imagefolder",
+        "box-table",
+    ] = "auto"
 
     @property
     def class_map(self) -> ClassMap:

@@ -25,7 +25,7 @@ from adaptctl.training.devices import Compute
 from adaptctl.training.inputs import evaluation_batch_size
 
 # Raise it with any change to decoding, resizing or quantising that alters features.
-PIPELINE_VERSION = 1
+PIPELINE_VERSION = 2
 SAVE_EVERY = 256
 INT8_PROBE_IMAGES = 16
 LEAST_INT8_COSINE = 0.97

@@ -75,7 +75,7 @@ class PixelInputs:
 
     def _cut(self, index: int, seed: tuple[int, int]) -> Pixels:
         side, area = self._preprocessing.resize, self._augment.least_area
-        image = open_upright(self._paths[index], at_least=math.ceil(side / area))
+        image = open_upright(self._paths[index], math.ceil(side / area), self._preprocessing.stretch)
         return random_crop(image, side, area, np.random.default_rng(seed))
 
     def _load(self, index: int) -> Pixels:

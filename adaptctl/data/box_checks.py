@@ -2,14 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
-from adaptctl.data.boxes.tree import Annotated, Annotations, Tree
-from adaptctl.data.class_folders import SPLIT_FOLDERS
 from adaptctl.data.files import warn_unreadable
+from adaptctl.data.formats.annotations import Annotated, Annotations
+from adaptctl.data.formats.tree import Tree, folder_of
 from adaptctl.data.images import UnreadableImage, decode
-from adaptctl.data.manifest import Box, BoxManifest, BoxSample, Split
+from adaptctl.data.manifest import Box, BoxManifest, BoxSample
 from adaptctl.errors import InputError, name_some, unknown_name
 from adaptctl.hardware import map_ahead
 from adaptctl.progress import track
@@ -22,6 +22,7 @@ INVERTED = "inverted boxes, dropped"
 NO_AREA = "boxes of zero area, dropped"
 REPEATED = "repeated boxes, dropped"
 NO_IMAGE = "annotations without their image, dropped"
+NO_BOX = "images with a label but no box, left out"
 NO_ANNOTATION = "images without an annotation, left out"
 RESCALED = "images of another size than stated, boxes rescaled"
 TURNED = "EXIF-rotated images, boxes turned upright"
@@ -49,7 +50,7 @@ class ImageFacts(NamedTuple):
     orientation: int
 
 
-def checked(tree: Tree, annotations: Annotations, settings: BoxDataSettings) -> BoxManifest:
+def checked_boxes(tree: Tree, annotations: Annotations, settings: BoxDataSettings) -> BoxManifest:
     repairs: Repairs = defaultdict(list)
     by_image = _by_image(tree, annotations.images, repairs)
     if settings.time_of_day:
@@ -73,7 +74,7 @@ def checked(tree: Tree, annotations: Annotations, settings: BoxDataSettings) -> 
                 domain=0,
                 path=name,
                 digest=image.digest,
-                split=_split(one),
+                split=one.split,
                 group=one.group,
                 width=width,
                 height=height,
@@ -95,22 +96,20 @@ def _by_image(tree: Tree, annotated: Sequence[Annotated], repairs: Repairs) -> d
     by_image: dict[str, Annotated] = {}
     for one in annotated:
         if one.image is None:
-            repairs[NO_IMAGE].append(one.written)
-        elif Counter((earlier := by_image.setdefault(one.image, one)).boxes) != Counter(one.boxes):
+            repairs[NO_IMAGE].append(one.origin if one.alone else one.written)
+        elif one.boxes is None:
+            repairs[NO_BOX].append(one.image)
+        elif (earlier := by_image.setdefault(one.image, one)) is not one and Counter(
+            earlier.boxes
+        ) != Counter(one.boxes):
             raise InputError(
                 f"{tree.root / one.image} is annotated twice, differently: in {earlier.origin} and in "
                 f"{one.origin}. Give the one annotation file that is right, or remove the other entry."
             )
-    if not by_image:
-        raise InputError(
-            f"None of the images that the annotations name is under {tree.root}: "
-            f"{name_some(repairs[NO_IMAGE], 3)}. Give the folder that holds both annotations and images."
-        )
     # Other folders hold masks, other cameras or other splits.
-    folders = {PurePosixPath(name).parent for name in by_image}
-    repairs[NO_ANNOTATION] = [
-        n for n in tree.images if n not in by_image and PurePosixPath(n).parent in folders
-    ]
+    named = {*by_image, *repairs[NO_BOX]}
+    folders = {folder_of(name) for name in by_image}
+    repairs[NO_ANNOTATION] = [n for n in tree.images if n not in named and folder_of(n) in folders]
     return dict(sorted(by_image.items()))
 
 
@@ -140,8 +139,8 @@ def _shown_frame(one: Annotated, image: ImageFacts) -> str | None:
         return None
     if one.size:
         return "upright" if (one.size[0] > one.size[1]) == (width > height) else "stored"
-    right = max((box.x2 for box in one.boxes), default=0) - ROUNDING_PIXELS
-    bottom = max((box.y2 for box in one.boxes), default=0) - ROUNDING_PIXELS
+    right = max((box.x2 for box in one.boxes or ()), default=0) - ROUNDING_PIXELS
+    bottom = max((box.y2 for box in one.boxes or ()), default=0) - ROUNDING_PIXELS
     fits = {"upright": right <= width and bottom <= height, "stored": right <= height and bottom <= width}
     return max(fits, key=fits.__getitem__) if sum(fits.values()) == 1 else None
 
@@ -229,11 +228,3 @@ def _refuse_many_faults(root: Path, repairs: Repairs, kept: int) -> None:
             f"{name_some(dict.fromkeys(bad), 3)}. Check that they follow the format: "
             "COCO has x, y, width, height, and VOC and KITTI have two corners, all in pixels."
         )
-
-
-def _split(one: Annotated) -> Split:
-    """From the format, or else a folder's or the annotation file's name, such as `instances_val2017`."""
-    folders = [*PurePosixPath(one.image or "").parent.parts, *PurePosixPath(one.origin).parent.parts]
-    shared_file = PurePosixPath(one.origin).stem.split("_") if one.origin.lower().endswith(".json") else []
-    words = (word.lower().rstrip("0123456789") for word in (*folders, *shared_file))
-    return one.split or next((SPLIT_FOLDERS[word] for word in words if word in SPLIT_FOLDERS), "train")

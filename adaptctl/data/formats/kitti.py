@@ -1,28 +1,28 @@
 """KITTI's text files: a class, three numbers, the box in pixels, and seven numbers about 3-D."""
 
 from collections.abc import Sequence
-from pathlib import PurePosixPath
 
-from adaptctl.data.boxes.tree import Annotated, Annotations, Tree, numbers
+from adaptctl.data.formats.annotations import Annotations, are_numbers, named_after_image, numbers
+from adaptctl.data.formats.tree import Tree, rows_in
 from adaptctl.data.manifest import Box
 
 NUMBERS_A_ROW = 14
 
 
 def recognise(tree: Tree) -> list[str]:
-    def is_row(cells: list[bytes]) -> bool:
-        # Calibration files, which share the images' stems, start with "P0:".
-        return len(cells) > NUMBERS_A_ROW and not cells[0][:1].isdigit() and not cells[0].endswith(b":")
+    def is_row(cells: list[str]) -> bool:
+        # Calibration files, which share the images' names, start with "P0:".
+        is_class = not cells[0][0].isdigit() and not cells[0].endswith(":")
+        return len(cells) > NUMBERS_A_ROW and is_class and are_numbers(cells[-NUMBERS_A_ROW:])
 
-    return tree.row_files(is_row)
+    return tree.one_for_each_image(".txt", lambda text: any(map(is_row, rows_in(text)[:1])))
 
 
 def read(tree: Tree, files: Sequence[str]) -> Annotations:
     found = Annotations()
     for name in files:
         with tree.parsing(name):
-            boxes = [_box(row) for row in tree.rows(name)]
-        found.images.append(Annotated(tree.locate(PurePosixPath(name).name, name), name, name, boxes))
+            found.images.append(named_after_image(name, [_box(row) for row in tree.rows(name)]))
     return found
 
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import PurePosixPath
 
-from adaptctl.data.boxes.tree import Annotated, Annotations, Tree, box_around, numbers
-from adaptctl.errors import InputError
+from adaptctl.data.formats.annotations import Annotated, Annotations, box_around, numbers
+from adaptctl.data.formats.tree import Tree, image_key
+from adaptctl.errors import InputError, name_some
 
 ENDING = "_gtfine_polygons.json"
 CLASSES = ["person", "rider", "car", "truck", "bus", "train", "motorcycle", "bicycle"]
@@ -22,10 +23,11 @@ def read(tree: Tree, files: Sequence[str]) -> Annotations:
     # The test split's polygons are withheld, so its images only look empty.
     for name in (name for name in files if "test" not in PurePosixPath(name).parts):
         scene, content = PurePosixPath(name).name[: -len(ENDING)], tree.json(name)
-        clear, foggy = (tree.locate(scene + ending, name) for ending in (CLEAR, FOGGY))
-        if clear and foggy:
+        clear, foggy = (tree.namesakes.get(image_key(scene + ending), []) for ending in (CLEAR, FOGGY))
+        if len(clear + foggy) > 1:
             raise InputError(
-                f"{tree.root} holds both clear and foggy Cityscapes. Give a folder with gtFine and one of "
+                f"{tree.root} holds {name_some(clear + foggy)}, clear and foggy Cityscapes or one twice. "
+                "Give a folder with gtFine and one of "
                 "leftImg8bit and leftImg8bit_foggy; symbolic links will do."
             )
         with tree.parsing(name):
@@ -35,5 +37,14 @@ def read(tree: Tree, files: Sequence[str]) -> Annotations:
                 if (label := one["label"].removesuffix("group")) in CLASSES and not one.get("deleted")
             ]
             width, height = numbers([content["imgWidth"], content["imgHeight"]])
-        found.images.append(Annotated(clear or foggy, scene + CLEAR, name, boxes, (width, height)))
+        found.images.append(
+            Annotated(
+                scene + CLEAR,
+                name,
+                boxes,
+                size=(width, height),
+                alone=True,
+                image=next(iter(clear + foggy), None),
+            )
+        )
     return found

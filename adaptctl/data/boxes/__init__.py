@@ -1,1 +1,0 @@
-"""Readers for data sets of boxes."""

@@ -1,0 +1,1 @@
+"""Labelled data as users' tools write it: one reader a format, behind `recognition`."""

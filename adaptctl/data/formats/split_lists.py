@@ -1,0 +1,181 @@
+"""Splits that are kept apart from the labels: in `data.yaml`, in list files, in a table or in JSON."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from adaptctl.data.files import is_image
+from adaptctl.data.formats import table
+from adaptctl.data.formats.annotations import Annotated
+from adaptctl.data.formats.data_yaml import entry_under, stated_splits
+from adaptctl.data.formats.locating import located
+from adaptctl.data.formats.tree import Tree, folder_of, image_key, stem_of
+from adaptctl.data.formats.words import OTHER_TASK_WORDS, Said, plain_split, split_and_rest, words, words_of
+from adaptctl.data.images import IMAGE_SUFFIXES
+from adaptctl.data.text_files import TABLE_SUFFIXES, YAML_SUFFIXES, path_key
+from adaptctl.errors import InputError, name_some
+
+LIST_SUFFIXES = (".txt", ".lst", ".list")
+PATH_AND_MORE = re.compile(rf"(?i)(.*?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))\"?[\s,;]+(\S.*)")
+
+
+class Listed(NamedTuple):
+    split: Said
+    origin: str
+    images: set[str]
+    missing: list[str]
+
+
+def listed_splits(tree: Tree, taken: Collection[str]) -> list[Listed]:
+    """`taken` are the annotation files. A `data.yaml` that gives a split outranks any other list."""
+    if files := [
+        name
+        for name in tree.ending(*YAML_SUFFIXES)
+        if tree.given in (None, name) and stated_splits(tree.root / name)
+    ]:
+        first, *rivals = (_in_yaml(tree, name) for name in files)
+        if any([one[::2] for one in other] != [one[::2] for one in first] for other in rivals):
+            raise InputError(
+                f"In {tree.root}, {name_some(files)} split the images differently. Give one of them."
+            )
+        return first
+    if not tree.given and (found := _in_darknet_data(tree)):
+        return found
+    names = [
+        name
+        for name in tree.whole_sets(*LIST_SUFFIXES, *TABLE_SUFFIXES, ".json")
+        if name not in taken and "runs" not in words_of(name)
+    ]
+    if tree.given:  # other tables and JSON files are then annotations that the user did not choose
+        names = [name for name in names if name.lower().endswith(LIST_SUFFIXES) or _says_split(name)]
+    names = [name for name in names if not words_of(name) & OTHER_TASK_WORDS] or names
+    # VOC has `val.txt`, and for each class one such as `car_val.txt`.
+    plain = [name for name in names if plain_split(stem_of(name)) or _says_split(name)]
+    others = [
+        name for name in names if split_and_rest(stem_of(name))[0] or name.lower().endswith(TABLE_SUFFIXES)
+    ]
+    listed = _by_split(
+        tree, [one for name in plain or others for one in _in_file(tree, name, is_plain=bool(plain))]
+    )
+    has_training = any(one.split in ("train", "unsplit") and one.images for one in listed)
+    for one in listed:
+        # Test images are often withheld, and where the training images are listed none can slip in.
+        if not one.images and plain and not tree.given and not (one.split == "test" and has_training):
+            raise _unreadable(tree, one.origin, f"none of its images is there: {name_some(one.missing, 3)}")
+    return [one for one in listed if one.images]
+
+
+def _says_split(name: str) -> bool:
+    return not {"split", "splits"}.isdisjoint(words(stem_of(name)))
+
+
+def entries_of(tree: Tree, name: str) -> Iterator[tuple[int, str, str]]:
+    """For each line of a list: its number, the image, and what follows that."""
+    for line, text in enumerate(re.split(r"\r*\n|\r", tree.text(name)), start=1):
+        text = text.strip().strip('"')
+        if match := PATH_AND_MORE.fullmatch(text):
+            yield line, match[1], match[2]
+        elif text and not text.startswith("#"):
+            is_whole = is_image(text) or image_key(text) in tree.namesakes
+            image, *rest = [text] if is_whole else text.split(None, 1)
+            yield line, image, "".join(rest)
+
+
+def _in_list(tree: Tree, name: str, split: Said | None) -> list[Annotated]:
+    """Without a `split` of its own, each line gives one."""
+    return [
+        Annotated(image, name, line=line, split=split or plain_split(rest))
+        for line, image, rest in entries_of(tree, name)
+    ]
+
+
+def _in_file(tree: Tree, name: str, *, is_plain: bool) -> list[Annotated]:
+    own = split_and_rest(stem_of(name))[0]
+    names_several = _says_split(name) and own == "unsplit"  # as `train_test_split` does
+    own = None if names_several else own
+    if not is_plain and (name.lower().endswith(".json") or not tree.mentions_images(name)):
+        return []
+    if name.lower().endswith(".json"):
+        mentions = list(_in_json(tree, tree.json(name), name, own))
+    elif name.lower().endswith(TABLE_SUFFIXES) and (header := table.header_of(tree.text(name), tree, name)):
+        with tree.parsing(name):
+            mentions = [one._replace(split=one.split or own) for one in table.listed_images(header, name)]
+    else:
+        mentions = _in_list(tree, name, own)
+    stated = [one for one in mentions if one.split]
+    if is_plain and not stated and not tree.given and (mentions or not own):
+        raise _unreadable(tree, name, "it does not say which image is in which split")
+    return stated
+
+
+def _in_json(tree: Tree, content: Any, origin: str, split: Said | None) -> Iterator[Annotated]:
+    """Any name of an image, in the split that the file or a key above it gives."""
+    waiting = [(content, split)]
+    while waiting:
+        value, said = waiting.pop()
+        if isinstance(value, dict):
+            said = plain_split(str(value.get("split", ""))) or said
+            for key, inner in value.items():
+                if isinstance(inner, str) and plain_split(inner) and image_key(key) in tree.namesakes:
+                    yield Annotated(key, origin, split=plain_split(inner))
+                elif isinstance(inner, list | dict) or (isinstance(inner, str) and is_image(inner)):
+                    waiting.append((inner, (None if split else plain_split(key)) or said))
+        elif isinstance(value, list):
+            waiting += [(inner, said) for inner in value]
+        elif isinstance(value, str):
+            yield Annotated(value, origin, split=said)
+
+
+def _by_split(tree: Tree, mentions: Sequence[Annotated]) -> list[Listed]:
+    found: dict[tuple[Said, str], Listed] = {}
+    for one in located(tree, mentions):
+        assert one.split
+        key = one.split, one.origin
+        listed = found.get(key) or found.setdefault(key, Listed(*key, set(), []))
+        if one.image:
+            listed.images.add(one.image)
+        else:
+            listed.missing.append(one.written)
+    return list(found.values())
+
+
+def _in_yaml(tree: Tree, name: str) -> list[Listed]:
+    file = tree.root / name
+    entries = [(split, entry, entry_under(tree.root, file, entry)) for split, entry in stated_splits(file)]
+    lists = [(split, place) for split, _, place in entries if place and (tree.root / place).is_file()]
+    mentions = [one for split, place in lists for one in _in_list(tree, place, split)]
+    in_lists, found = {one[:2]: one for one in _by_split(tree, mentions)}, []
+    for split, entry, place in entries:
+        below = {image for image in tree.images if place == "." or (place and image.startswith(f"{place}/"))}
+        listed = in_lists.get((split, place or ""), Listed(split, name, below, []))
+        if listed.images:
+            found.append(listed)
+        elif split != "test" and (place or not _is_absent(tree, split)):
+            raise _unreadable(tree, name, f"it names {entry}, which is not there or has no image")
+    return found
+
+
+def _is_absent(tree: Tree, split: Said) -> bool:
+    """Roboflow's file names a `valid` folder even for an export that is all in `train`."""
+    tops = {image.partition("/")[0] for image in tree.images}
+    return split == "held-out" and bool(tops) and all(plain_split(top) in ("train", "test") for top in tops)
+
+
+def _in_darknet_data(tree: Tree) -> list[Listed]:
+    mentions = []
+    for name in tree.whole_sets(".data"):
+        for key, value in re.findall(r"(?m)^\s*(\w+)\s*=\s*(.*\S)", tree.glimpse(name)):
+            ending = "/" + path_key(value).rpartition("/")[2]
+            lists = [one for one in tree.others if f"/{one}".endswith(ending)]
+            lists = [one for one in lists if folder_of(one) == folder_of(name)] or lists
+            if (split := plain_split(key)) and len(lists) == 1:
+                mentions += _in_list(tree, lists[0], split)
+    found = _by_split(tree, mentions)
+    return found if all(one.images for one in found) else []
+
+
+def _unreadable(tree: Tree, name: str, cause: str) -> InputError:
+    return InputError(
+        f"The split in {tree.root / name} cannot be read: {cause}. Mend it or, if it is no split of these "
+        "images, move it away."
+    )

@@ -1,0 +1,191 @@
+"""Tables with a row for each image or for each box, and a column of labels or one for each class."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from adaptctl.data.files import is_image
+from adaptctl.data.formats import imagefolder
+from adaptctl.data.formats.annotations import Annotated, Annotations, numbers, stated_size
+from adaptctl.data.formats.tree import Tree, stem_of
+from adaptctl.data.formats.words import SPLIT_WORDS, Said, plain_split, words
+from adaptctl.data.manifest import Box, class_key
+from adaptctl.data.tables import FILE_NAMES, LABEL, MAX_BYTES, PATH, Table, column_key, find_header, no_header
+from adaptctl.data.text_files import TABLE_SUFFIXES, path_key, read_text
+from adaptctl.errors import InputError, unknown_name
+
+CORNERS = {
+    "x1": ("xmin", "x1", "xtl", "left"),
+    "y1": ("ymin", "y1", "ytl", "top"),
+    "x2": ("xmax", "x2", "xbr", "right"),
+    "y2": ("ymax", "y2", "ybr", "bottom"),
+}
+OPTIONAL = {
+    **LABEL,
+    **CORNERS,
+    "file": FILE_NAMES,
+    "folder": ("folder", "directory", "dir", "subfolder", "subdir", "foldername", "folderpath", "dirname"),
+    "domain": ("domain",),
+    "group": ("group", "camera", "location", "sequence", "seqid", "burst"),
+    "split": ("split",),
+    "subset": ("subset", "partition", "set", "dataset", "usage", "phase", "stage", "mode", "fold"),
+    "is held-out": ("isvalid", "isval", "isvalidation"),
+    "is test": ("istest",),
+    "is train": ("istrain", "istraining", "istrainingimage"),
+    "width": ("width", "imagewidth"),
+    "height": ("height", "imageheight"),
+    "objects": ("objects",),
+    "other boxes": ("bbox", "bboxes", "boxes", "bboxx", "xcenter", "regionshapeattributes"),
+    "score": ("score", "confidence", "conf", "probability", "prob"),
+}
+TRUTHS = {"1": True, "1.0": True, "true": True, "yes": True, "x": True}
+TRUTHS |= {"0": False, "0.0": False, "false": False, "no": False, "": False}
+NO_CLASS = ("unlabeled", "unlabelled")
+NOT_LABELS = {"submission", "submissions", "predictions", "spot", "map", "categories", "names"}
+"""In a file's name: Kaggle's sample of answers, a spot check, a list of the classes."""
+
+Rows = list[tuple[int, dict[str, str], list[str]]]
+
+
+def recognise(tree: Tree, *, of_boxes: bool) -> list[str]:
+    """Of a folder's tables, those count that label its images. One that the user names always does."""
+
+    def counts(name: str) -> bool:
+        is_given = name == tree.given
+        if not is_given and (NOT_LABELS & set(words(stem_of(name))) or not tree.mentions_images(name)):
+            return False
+        opening = tree.glimpse(name)
+        try:
+            table = header_of(opening.rpartition("\n")[0] or opening, tree, name)
+            has_labels = table is not None and (
+                "label" in table.places or _class_columns(table, _rows(table))
+            )
+        except InputError:  # reading it will say why
+            return not of_boxes
+        if table is not None and (CORNERS.keys() <= table.places.keys() or "objects" in table.places):
+            return of_boxes and (is_given or "score" not in table.places)
+        is_other = table is not None and bool({"score", "other boxes"} & table.places.keys())
+        return not of_boxes and (is_given or (bool(has_labels) and not is_other))
+
+    return list(filter(counts, tree.whole_sets(*TABLE_SUFFIXES)))
+
+
+def header_of(text: str, tree: Tree, name: str) -> Table | None:
+    file = tree.root / name
+    return find_header(text, file, PATH | LABEL, OPTIONAL) or find_header(text, file, PATH, OPTIONAL)
+
+
+def read(tree: Tree, files: Sequence[str]) -> Annotations:
+    found = Annotations()
+    for name in files:
+        table = header_of(read_text(tree.root / name, MAX_BYTES), tree, name)
+        if table is None:
+            raise no_header(tree.root / name)
+        with tree.parsing(name):
+            found.images += _read_table(table, name)
+    is_imagefolder = all(stem_of(name) == "metadata" for name in files)
+    return imagefolder.with_class_names(tree, found) if is_imagefolder else found
+
+
+def listed_images(table: Table, origin: str) -> list[Annotated]:
+    """Whether or not the table labels them."""
+    return _listed(table, _rows(table), origin)
+
+
+def _rows(table: Table) -> Rows:
+    return [(line, table.cells(line, row), row) for line, row in table.below]
+
+
+def _listed(table: Table, rows: Rows, origin: str) -> list[Annotated]:
+    # Columns such as `dataset` may mean something else.
+    is_split = "split" in table.places or any(plain_split(cells.get("subset", "")) for _, cells, _ in rows)
+    split_column = "split" if "split" in table.places else "subset"
+    return [
+        Annotated(
+            _written(cells),
+            origin,
+            line=line,
+            split=_split(cells, cells[split_column] if is_split else ""),
+            group=class_key(cells.get("group", "")) or None,
+            domain=class_key(cells.get("domain", "")),
+        )
+        for line, cells, _ in rows
+    ]
+
+
+def _read_table(table: Table, origin: str) -> list[Annotated]:
+    rows = _rows(table)
+    listed = _listed(table, rows, origin)
+    if "objects" in table.places:
+        return [
+            imagefolder.annotated_of(
+                {"file_name": one.written, "objects": json.loads(cells["objects"] or "[]")}, origin, line
+            )._replace(split=one.split)
+            for one, (line, cells, _) in zip(listed, rows, strict=True)
+        ]
+    if "label" not in table.places:
+        if not (classes := _class_columns(table, rows)):
+            raise no_header(table.file)
+        return [
+            one._replace(labels=[name for place, name in classes.items() if _truth(row, place)])
+            for one, (_, _, row) in zip(listed, rows, strict=True)
+        ]
+    if not CORNERS.keys() <= table.places.keys():
+        return [
+            one._replace(labels=[cells["label"]] if cells["label"] and one.written else [])
+            for one, (_, cells, _) in zip(listed, rows, strict=True)
+        ]
+    by_image: dict[Annotated, list[Box]] = defaultdict(list)
+    for one, (line, cells, _) in zip(listed, rows, strict=True):
+        boxes = by_image[one._replace(line=None, size=stated_size(cells.get("width"), cells.get("height")))]
+        if any(cells[corner] for corner in CORNERS):
+            x1, y1, x2, y2 = numbers(cells[corner].replace(",", ".") for corner in CORNERS)
+            if not cells["label"]:
+                raise ValueError(f"the box in line {line} has no label")
+            boxes.append(Box(cells["label"], x1, y1, x2, y2))
+    are_shares = all(max(box[1:5]) <= 1 for boxes in by_image.values() for box in boxes)  # as in Open Images
+    return [one._replace(boxes=boxes, relative=are_shares) for one, boxes in by_image.items()]
+
+
+def _written(cells: dict[str, str]) -> str:
+    """Some tools give the folder in one column and the file in another, and call either a path."""
+    path, file, folder = (path_key(cells.get(key, "")) for key in ("path", "file", "folder"))
+    is_folder = file and not is_image(path) and path.rpartition("/")[2] not in (file, stem_of(file))
+    if is_folder or "/" not in path:
+        parts = (folder, path, file if is_folder else "")
+        return "/".join(part.rstrip("/") for part in parts if part) if path or file else ""
+    return path
+
+
+def _split(cells: dict[str, str], word: str) -> Said | None:
+    if word:
+        if (split := plain_split(word)) is None:
+            raise unknown_name("value in the split column", word, SPLIT_WORDS)
+        return split
+    flags = {key: TRUTHS.get(cell.lower()) for key, cell in cells.items() if key.startswith("is ")}
+    if None in flags.values():
+        raise ValueError("a column that marks the split has something else than true or false")
+    if not flags:
+        return None
+    if flags.get("is held-out"):
+        return "held-out"
+    return "test" if flags.get("is test") else "train" if flags.get("is train", True) else "spare"
+
+
+def _class_columns(table: Table, rows: Rows) -> dict[int, str]:
+    """Where the table has one for each class, with a 1 or a 0 in each row."""
+    known = {place for key, place in table.places.items() if key not in (*CORNERS, "score")}
+    marked = {
+        place: name.strip()
+        for place, name in enumerate(table.top[-1])
+        if place not in known and name.strip() and not re.match("unnamed|(index|id)$", column_key(name))
+        if all(_truth(row, place) is not None for _, _, row in rows)
+    }
+    has_marks = any(_truth(row, place) for place in marked for _, _, row in rows)
+    classes = {place: name for place, name in marked.items() if name.lower() not in NO_CLASS}
+    return classes if len(classes) > 1 and has_marks else {}
+
+
+def _truth(row: list[str], place: int) -> bool | None:
+    return TRUTHS.get(row[place].strip().lower()) if place < len(row) else False

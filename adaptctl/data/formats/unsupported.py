@@ -1,0 +1,46 @@
+"""Annotation files that no reader takes, which must not leave a folder to be read as something else."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+
+from adaptctl.data.files import PREDICTIONS_MARK
+from adaptctl.data.formats.table import NOT_LABELS
+from adaptctl.data.formats.tree import FILES_TRIED, Tree, folder_of, stem_of
+from adaptctl.data.formats.words import LABEL_WORDS, words, words_of
+
+TEXT_SUFFIXES = (".json", ".jsonl", ".ndjson", ".xml", ".csv", ".tsv", ".txt", ".manifest", ".odgt")
+BINARY = {".parquet": "Parquet", ".tfrecord": "TFRecord", ".mat": "MATLAB", ".xlsx": "Excel", ".xls": "Excel"}
+SIGNS = {
+    "Label Studio's JSON": r'"from_name"|"rectanglelabels"',
+    "CreateML": r'"coordinates"\s*:\s*\{',
+    "VIA": r"shape_attributes",
+    "Supervisely": r'"classTitle"',
+    "Datumaro": r'"label_id"',
+    "rows of coordinates, as DOTA, VisDrone and MOT have": r"(?m)^(\S+[ ,\t]+)?(-?[\d.]+[ ,\t]+){3}-?[\d.]+",
+    "boxes or outlines": r'(?i)["<,;\t](b(nd)?box(es)?|bounding_?box|x_?min|polygon|vertices)\b',
+    "labels": r'(?i)["<](labels?|class(es|_name)?|category|annotations|species)[">]',
+}
+PREDICTIONS = re.compile(rf'{PREDICTIONS_MARK}|"detection_categories"|(?i:["<,;\t](score|conf|confidence)\b)')
+
+
+def unsupported_files(tree: Tree, taken: Collection[str]) -> dict[str, str]:
+    """Some such files, each with what it seems to be. Captions, predictions and notes are none."""
+    alike = defaultdict(list)
+    for name in tree.ending(*TEXT_SUFFIXES, *BINARY):
+        if name not in taken and not NOT_LABELS & set(words(stem_of(name))):
+            alike[folder_of(name), name.rpartition(".")[2]].append(name)
+    kinds = {name: _kind(tree, name) for names in alike.values() for name in names[:FILES_TRIED]}
+    return {name: kind for name, kind in kinds.items() if kind}
+
+
+def _kind(tree: Tree, name: str) -> str | None:
+    is_named = bool(words_of(name) & LABEL_WORDS)
+    if binary := BINARY.get("." + name.lower().rpartition(".")[2]):
+        return binary if is_named or stem_of(name) == "metadata" else None
+    text = tree.glimpse(name)
+    if PREDICTIONS.search(text) or not (is_named or tree.has_image_for(name) or tree.mentions_images(name)):
+        return None
+    known = next((kind for kind, sign in SIGNS.items() if re.search(sign, text)), None)
+    is_table = is_named and name.lower().endswith((".csv", ".tsv")) and tree.mentions_images(name)
+    return known or ("a table without the columns path and label" if is_table else None)
