@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from adaptctl.errors import AdaptctlError, CheckFailed, InputError, needs_full_install
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # These libraries read their switch once, at import.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

@@ -11,16 +11,9 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image, TiffImagePlugin
 from torchvision import transforms
 
+from adaptctl.data.decoding import UnreadableImage, count_pages
 from adaptctl.data.files import find_images
-from adaptctl.data.images import (
-    Preprocessing,
-    UnreadableImage,
-    decode,
-    load_pixels,
-    open_upright,
-    pages_of,
-    try_load_pixels,
-)
+from adaptctl.data.images import Preprocessing, decode, load_pixels, open_upright, try_load_pixels
 from adaptctl.data.stretching import grey_bytes
 
 PLAIN = Preprocessing(
@@ -134,9 +127,9 @@ def test_a_tiffs_preview_is_no_page(tmp_path):
         for pixels, kind in ((SCENE[:4, :4], 1), (SCENE, 0)):
             Image.fromarray(pixels).save(file, "TIFF", tiffinfo={254: kind})
             file.newFrame()
-    assert (np.array_equal(open_upright(tmp_path / "a.tif"), SCENE), pages_of(tmp_path / "a.tif")) == (
+    assert (np.array_equal(open_upright(tmp_path / "a.tif"), SCENE), count_pages(tmp_path / "a.tif")) == (
         True,
-        [],
+        1,
     )
 
 
@@ -233,3 +226,10 @@ def test_any_frame_is_stretched_in_order_and_without_a_warning(frame, way):
         pixels = grey_bytes(frame, way)
     known = ~np.isnan(frame)
     assert (np.diff(pixels[known][frame[known].argsort()].astype(int)) >= 0).all()
+
+
+def test_a_thermal_frame_in_three_channels_is_stretched_as_one(tmp_path):
+    write_deep_colour(tmp_path / "a.png", np.dstack([29000 + 4 * WARMTH] * 3))
+    assert np.array_equal(
+        np.asarray(open_upright(tmp_path / "a.png"))[..., 0], grey_bytes(4 * WARMTH, "robust")
+    )

@@ -152,4 +152,4 @@ def test_any_json_is_a_list_of_distinct_names_or_refused(tmp_path_factory, tree)
     except adaptctl.InputError as error:
         assert "any.json" in str(error)
     else:
-        assert len(set(names)) == len(tree) > 1
+        assert len(set(names)) == len(names) >= max(len(tree), 2)

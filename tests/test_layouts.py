@@ -499,3 +499,22 @@ def test_a_classifiers_profile_on_boxes_names_the_way_out(cli, tmp_path, command
         True,
         True,
     )
+
+
+def test_any_column_of_folder_names_tells_namesakes_apart(read):
+    files = {"t.csv": "Station,File,Area,Species\ncam1,1.jpg,north,deer\ncam1,1.jpg,south,fox"}
+    found = read("north/cam1/1.jpg south/cam1/1.jpg", files)
+    assert found == {"north/cam1/1.jpg": ("train", "deer"), "south/cam1/1.jpg": ("train", "fox")}
+
+
+def test_bdds_other_download_is_no_lost_split(read):
+    labels = [{"category": "car", "box2d": dict(zip(("x1", "y1", "x2", "y2"), BOX, strict=True))}]
+    files = {"labels/det_train.json": [{"name": "a.jpg", "labels": labels}]}
+    assert list(read("images/100k/train/a.jpg images/10k/val/a.jpg", files)) == ["images/100k/train/a.jpg"]
+
+
+def test_a_classifiers_profile_passes_over_boxes_of_any_kind(read):
+    files = {"deer/a.json": {"bbox": [1, 2, 3, 4]}, "class_labels.json": {"labels": ["deer", "fox"]}}
+    with pytest.raises(adaptctl.InputError, match="task: classification"):
+        read(CLASSES, files)
+    assert len(read([], profile="edge")) == 2

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from adaptctl.data.decoding import UnreadableImage
 from adaptctl.data.files import warn_unreadable
 from adaptctl.data.formats.annotations import Annotated, Annotations
 from adaptctl.data.formats.tree import Tree, folder_of
-from adaptctl.data.images import UnreadableImage, decode
+from adaptctl.data.images import decode
 from adaptctl.data.manifest import Box, BoxManifest, BoxSample
 from adaptctl.errors import InputError, name_some, unknown_name
 from adaptctl.hardware import map_ahead

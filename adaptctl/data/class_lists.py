@@ -44,7 +44,8 @@ log = logging.getLogger(__name__)
 def read_class_list(file: Path, fewest: int = 2) -> list[str]:
     """One distinct name for each of a model's outputs."""
     names = _stated(file, ())
-    first = min(min(names, default=0), 1)
+    if (first := min(names, default=0)) > 1 or not all(map(str.strip, names.values())):
+        raise InputError(f"{file} must give each class a name, and number them from 0 or 1.")
     listed = [names.get(index, "N/A") for index in range(first, max(names, default=-1) + 1)]
     if len(listed) < fewest:
         raise InputError(

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from adaptctl.data.images import IMAGE_SUFFIXES, UnreadableImage, open_upright, pages_of
+from adaptctl.data.decoding import IMAGE_SUFFIXES, UnreadableImage, count_pages
+from adaptctl.data.images import open_upright
 from adaptctl.data.left_out import LeftOut
 from adaptctl.errors import InputError, name_some
 from adaptctl.hardware import map_ahead
@@ -111,7 +112,7 @@ def warn_unreadable(unreadable: Mapping[Path, str]) -> None:
 
 def warn_of_pages(files: Iterable[Path]) -> None:
     """An image is known by its file, so only `predict` can take the further pages."""
-    if paged := {file: len(pages) for file in files if (pages := pages_of(file))}:
+    if paged := {file: pages for file in files if (pages := count_pages(file)) > 1}:
         log.warning(
             "Left out %d further pages of %d files, and read the first: %s. Save each page as a file.",
             *(sum(paged.values()) - len(paged), len(paged), name_some(paged)),

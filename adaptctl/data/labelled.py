@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 from adaptctl.data.box_checks import checked_boxes
 from adaptctl.data.class_checks import checked_labels
 from adaptctl.data.class_maps import new_names, relabelled, require_kept_classes
+from adaptctl.data.decoding import PAGED_SUFFIXES
 from adaptctl.data.files import warn_of_pages
 from adaptctl.data.formats.recognition import PREPARED, Reading, Recognised
-from adaptctl.data.images import PAGED_SUFFIXES
 from adaptctl.data.left_out import LeftOut
 from adaptctl.data.manifest import (
     MANIFEST_FILE,
@@ -59,11 +59,9 @@ class LabelledData:
 
     @property
     def task(self) -> Literal["classification", "detection"]:
-        have_boxes = (
-            found.box_formats if isinstance(found, Recognised) else found.task == "detection"
-            for found in self._found.values()
+        return (
+            "detection" if any(one.task == "detection" for one in self._found.values()) else "classification"
         )
-        return "detection" if any(have_boxes) else "classification"
 
     def classes(self, settings: DataSettings, seed: int, only: Collection[str] = ()) -> Manifest:
         """`only` names the classes to read; by default, all."""

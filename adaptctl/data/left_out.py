@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from adaptctl.data.images import IMAGE_SUFFIXES
+from adaptctl.data.decoding import IMAGE_SUFFIXES
 from adaptctl.data.video import is_video
 from adaptctl.errors import name_some
 
 NOT_PICTURES = {".txt", ".md", ".json", ".jsonl", ".xml", ".csv", ".tsv", ".yaml", ".yml", ".db", ".ini"}
+NOT_PICTURES |= {".cache", ".data", ".names", ".log", ".html", ".xmp"}
 NO_SUFFIX = "no ending"
 
 log = logging.getLogger(__name__)

@@ -123,7 +123,7 @@ def is_prepared(folder: Path) -> bool:
     with file.open("rb") as stream:
         opening = stream.read(200)
     is_ours = b'"format_version"' in opening and b'"roots"' in opening
-    return is_ours or not any(map(is_image, walk_files(folder)))
+    return is_ours or not (b'"images"' in opening or any(map(is_image, walk_files(folder))))
 
 
 def read_manifest(file: Path) -> Manifest | BoxManifest:

@@ -7,7 +7,7 @@ from datetime import timedelta
 from itertools import pairwise
 from pathlib import Path
 
-from adaptctl.data.images import capture_of
+from adaptctl.data.captures import capture_of
 from adaptctl.data.manifest import AnyEntry
 from adaptctl.records import digest_of
 

@@ -35,6 +35,8 @@ def grey_bytes(frame: NDArray[np.generic], way: Stretch) -> NDArray[np.uint8]:
 
 def colour_bytes(values: NDArray[np.integer]) -> NDArray[np.uint8]:
     """By the fewest bits that hold the picture. Colours keep their proportions, and black stays black."""
+    if (values == values[..., :1]).all():  # a thermal frame, written to all three channels
+        return grey_bytes(values[..., 0], "robust")[..., None]
     brightest = _range_of_blocks(values.max(axis=2).astype(np.float32))[1]
     depth = next((bits for bits in COLOUR_DEPTHS if brightest < 2**bits), 16)
     return np.minimum(values >> (depth - 8), 255).astype(np.uint8)

@@ -10,7 +10,7 @@ from operator import eq
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from adaptctl.data.images import IMAGE_SUFFIXES
+from adaptctl.data.decoding import IMAGE_SUFFIXES
 from adaptctl.data.manifest import class_key
 from adaptctl.data.text_files import path_key, read_text
 from adaptctl.errors import InputError

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from PIL import Image
 
-from adaptctl.data.images import MAX_PIXELS
+from adaptctl.data.decoding import MAX_PIXELS
 from adaptctl.errors import require_extra
 
 if TYPE_CHECKING:

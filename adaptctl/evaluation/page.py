@@ -12,7 +12,8 @@ from urllib.parse import quote
 import jinja2
 from PIL import Image
 
-from adaptctl.data.images import UnreadableImage, open_upright
+from adaptctl.data.decoding import UnreadableImage
+from adaptctl.data.images import open_upright
 from adaptctl.data.site import SpotCheck
 from adaptctl.outputs import replacing
 from adaptctl.runtime.description import Description

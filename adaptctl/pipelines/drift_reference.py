@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from adaptctl.data.decoding import UnreadableImage
 from adaptctl.data.files import ImageFile, hash_images
-from adaptctl.data.images import UnreadableImage
 from adaptctl.data.site import MOST_SUMMARISED, SiteRecord
 from adaptctl.models.folder import DetectorFolder, ModelFolder
 from adaptctl.models.layout import DRIFT_FILE, SITE_DATA_FILE

@@ -15,8 +15,9 @@ import onnx
 import torch
 
 from adaptctl import __version__
+from adaptctl.data.decoding import UnreadableImage
 from adaptctl.data.frames import Framing, load_frame
-from adaptctl.data.images import Pixels, Preprocessing, UnreadableImage, load_pixels
+from adaptctl.data.images import Pixels, Preprocessing, load_pixels
 from adaptctl.data.site import SiteRecord
 from adaptctl.errors import CheckFailed, InputError
 from adaptctl.export.agreement import agreement

@@ -6,7 +6,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from adaptctl.data.images import UnreadableImage, open_upright
+from adaptctl.data.decoding import UnreadableImage
+from adaptctl.data.images import open_upright
 from adaptctl.data.site import SiteRecord, list_images
 from adaptctl.errors import InputError
 from adaptctl.hardware import map_ahead

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
 
-from adaptctl.data.images import UnreadableImage
+from adaptctl.data.decoding import UnreadableImage
 from adaptctl.data.labelled import LabelledData
 from adaptctl.data.manifest import (
     MANIFEST_FILE,

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from adaptctl.data.images import Picture, UnreadableImage, Vector
+from adaptctl.data.decoding import UnreadableImage
+from adaptctl.data.images import Picture, Vector
 from adaptctl.errors import InputError
 from adaptctl.records import StrPath
 from adaptctl.runtime.description import PRECISION_KEY, ModelDescription

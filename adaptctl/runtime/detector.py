@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from adaptctl.data.decoding import UnreadableImage
 from adaptctl.data.frames import Frame, load_frame
-from adaptctl.data.images import Picture, UnreadableImage, Vector
+from adaptctl.data.images import Picture, Vector
 from adaptctl.errors import InputError
 from adaptctl.hardware import map_ahead
 from adaptctl.records import StrPath

@@ -7,7 +7,9 @@ from itertools import groupby, tee
 from pathlib import Path
 from typing import Any
 
-from adaptctl.data.images import Page, Picture, UnreadableImage, Vector, capture_of, pages_of
+from adaptctl.data.captures import capture_of
+from adaptctl.data.decoding import UnreadableImage, count_pages, read_pages
+from adaptctl.data.images import Picture, Vector
 from adaptctl.data.listing import list_inputs
 from adaptctl.data.video import DEFAULT_EVERY, Video, is_video
 from adaptctl.errors import InputError, unknown_name
@@ -84,11 +86,14 @@ class Predictor:
             yield from rows_of(name, answer, layout.columns, self.description.site_name)
 
     def answers(self, root: Path, names: Iterable[str]) -> Iterator[tuple[str, Answer]]:
-        files = ((name, pages_of(root / name)) for name in names)
-        for are_single, run in groupby(files, lambda file: not (file[1] or is_video(file[0]))):
+        files = ((name, count_pages(root / name)) for name in names)
+        for are_single, run in groupby(files, lambda file: file[1] == 1 and not is_video(file[0])):
             if not are_single:
                 for name, pages in run:
-                    yield name, self._of_pages(pages) if pages else self._of_video(root / name)
+                    yield (
+                        name,
+                        self._of_pages(root / name, pages) if pages > 1 else self._of_video(root / name),
+                    )
                 continue
             own, read = tee(name for name, _ in run)
             for name, view in zip(own, self._views(root / name for name in read), strict=True):
@@ -105,16 +110,23 @@ class Predictor:
             answer["captured"] = capture.time.isoformat()
         return answer
 
-    def _of_pages(self, pages: list[Page]) -> Answer:
+    def _of_pages(self, path: Path, pages: int) -> Answer:
         """With `every`, the pages count as frames. Without it there is one answer a file."""
-        every = self.asked.every
-        views = list(self._views(pages[::every] if every else pages[:1]))
+        every, faults = self.asked.every, []
+
+        def up_to_any_damage() -> Iterator[Picture]:
+            try:
+                yield from read_pages(path, every or pages, self.description.preprocessing.stretch)
+            except UnreadableImage as error:
+                faults.append(error)
+
+        views = list(self._views(up_to_any_damage()))
         for place, view in enumerate(views):
             if every and not isinstance(view, UnreadableImage):
                 view["frame"] = place * every
-        answer = self._of_image(pages[0].file, views)
+        answer = self._of_image(path, [*views, *faults])
         if not every:
-            answer["unread_pages"] = len(pages) - 1
+            answer["unread_pages"] = pages - 1
         return answer
 
     def _of_video(self, path: Path) -> Answer:

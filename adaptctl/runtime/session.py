@@ -9,15 +9,8 @@ from typing import Any
 import numpy as np
 from onnxruntime import OrtValue
 
-from adaptctl.data.images import (
-    Picture,
-    Pixels,
-    Preprocessing,
-    UnreadableImage,
-    Vector,
-    run_readable,
-    try_load_pixels,
-)
+from adaptctl.data.decoding import UnreadableImage
+from adaptctl.data.images import Picture, Pixels, Preprocessing, Vector, run_readable, try_load_pixels
 from adaptctl.hardware import chunked, map_ahead
 from adaptctl.runtime.providers import CPU, open_session
 

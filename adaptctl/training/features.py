@@ -12,8 +12,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from adaptctl.data.cache import Cache
+from adaptctl.data.decoding import UnreadableImage
 from adaptctl.data.files import ImageFile
-from adaptctl.data.images import Pixels, UnreadableImage, Vector, run_readable, try_load_pixels
+from adaptctl.data.images import Pixels, Vector, run_readable, try_load_pixels
 from adaptctl.hardware import chunked, map_ahead
 from adaptctl.models.weights import SameTrunk, Weights
 from adaptctl.progress import track

@@ -22,7 +22,10 @@ def yaml_content(file: Path) -> dict[str, Any]:
             if b"names" in stream.read(65_536):
                 raise
         return {}
-    return content if isinstance(content, dict) and {"names", "nc"} & content.keys() else {}
+    if not isinstance(content, dict):
+        return {}
+    has_splits = all(isinstance(content.get(key), str | list) for key in ("train", "val"))
+    return content if has_splits or {"names", "nc"} & content.keys() else {}
 
 
 def stated_splits(file: Path) -> list[tuple[Said, str]]:
@@ -44,7 +47,7 @@ def root_of(file: Path) -> Path:
     if not entries:
         return folder
     literal = [Path(os.path.normpath(folder / base / entry)) for entry in entries]
-    is_relative = not os.path.isabs(base) and not os.path.isabs(entries[0])  # noqa: PTH117
+    is_relative = not Path(base, entries[0]).is_absolute()
     if not literal[0].exists() or (not is_relative and _by_ending(folder, entries[0], base)):
         return folder
     root = Path(os.path.normpath(folder / base))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from adaptctl.data.files import find_files, is_image, no_images
 from adaptctl.data.formats import (
@@ -29,7 +29,7 @@ from adaptctl.data.formats.data_yaml import root_of, yaml_content
 from adaptctl.data.formats.locating import located
 from adaptctl.data.formats.split_lists import listed_splits
 from adaptctl.data.formats.tree import Tree, folder_of, stem_of
-from adaptctl.data.formats.unsupported import unsupported_files
+from adaptctl.data.formats.unsupported import OF_BOXES, OTHER_TABLE, unsupported_files
 from adaptctl.data.formats.user_split import with_user_split
 from adaptctl.data.formats.words import (
     LABEL_WORDS,
@@ -121,7 +121,14 @@ class Recognised:
             raise _not_read(source, unsupported_files(candidates, ()).get(given))
 
     @property
-    def box_formats(self) -> list[str]:
+    def task(self) -> Literal["classification", "detection"]:
+        """For where nothing else says."""
+        if not self._files:
+            self._refuse_unsupported()
+        return "detection" if self._box_formats else "classification"
+
+    @property
+    def _box_formats(self) -> list[str]:
         found = [
             name
             for name in self._files
@@ -130,7 +137,7 @@ class Recognised:
         return [name for name in found if not FORMATS[name].gives_way] or found
 
     def boxes(self, wanted: str) -> Reading:
-        formats = self.box_formats
+        formats = self._box_formats
         if wanted == "auto" and len(formats) > 1:
             examples = ", ".join(f"{name} ({self._files[name][0]})" for name in formats)
             raise InputError(
@@ -196,9 +203,9 @@ class Recognised:
         return replace(found, images=images)
 
     def _in_folders(self, nested_classes: bool) -> Annotations:
-        tree, formats = self._tree, self.box_formats
+        tree, formats = self._tree, self._box_formats
         if not formats:
-            self._refuse_unsupported()
+            self._refuse_unsupported(of_boxes_too=False)
         if not tree.images:
             raise no_images(self._source)
         # Beside boxes, the folders within `images` are cameras or splits.
@@ -213,6 +220,7 @@ class Recognised:
                 "detector is light already."
             )
         if not found.images:
+            self._refuse_unsupported()
             raise InputError(
                 f"{self._source} holds images but no class folders. Put each image in a folder named after "
                 f"its class, as in {self._source / 'cat' / Path(tree.images[0]).name}, or give a CSV with "
@@ -251,9 +259,10 @@ class Recognised:
             )
         return None
 
-    def _refuse_unsupported(self) -> None:
+    def _refuse_unsupported(self, *, of_boxes_too: bool = True) -> None:
         for name, kind in unsupported_files(self._tree, self._taken()).items():
-            raise _not_read(self._tree.root / name, kind)
+            if kind != OTHER_TABLE and (of_boxes_too or kind not in OF_BOXES):
+                raise _not_read(self._tree.root / name, kind)
 
     def _taken(self) -> set[str]:
         return {name for files in self._files.values() for name in files}
@@ -354,7 +363,8 @@ def _not_read(file: Path, kind: str | None) -> InputError:
         if kind
         else "holds no labels that adaptctl reads"
     )
+    way_out = "give a profile with `task: classification`" if kind in OF_BOXES else "move the file away"
     return InputError(
         f"{file} {what}. Export them as COCO, YOLO or a CSV with the columns path and label. "
-        "If the folders are the classes, move the file away and give their folder."
+        f"If the folders are the classes, {way_out}."
     )

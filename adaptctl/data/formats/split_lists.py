@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from adaptctl.data.decoding import IMAGE_SUFFIXES
 from adaptctl.data.files import is_image
 from adaptctl.data.formats import table
 from adaptctl.data.formats.annotations import Annotated
@@ -11,7 +12,6 @@ from adaptctl.data.formats.data_yaml import entry_under, stated_splits
 from adaptctl.data.formats.locating import located
 from adaptctl.data.formats.tree import Tree, folder_of, image_key, stem_of
 from adaptctl.data.formats.words import OTHER_TASK_WORDS, Said, plain_split, split_and_rest, words, words_of
-from adaptctl.data.images import IMAGE_SUFFIXES
 from adaptctl.data.text_files import TABLE_SUFFIXES, YAML_SUFFIXES, path_key
 from adaptctl.errors import InputError, name_some
 
@@ -99,7 +99,9 @@ def _in_file(tree: Tree, name: str, *, is_plain: bool) -> list[Annotated]:
         mentions = list(_in_json(tree, tree.json(name), name, own))
     elif name.lower().endswith(TABLE_SUFFIXES) and (header := table.header_of(tree.text(name), tree, name)):
         with tree.parsing(name):
-            mentions = [one._replace(split=one.split or own) for one in table.listed_images(header, name)]
+            mentions = [
+                one._replace(split=one.split or own) for one in table.listed_images(tree, header, name)
+            ]
     else:
         mentions = _in_list(tree, name, own)
     stated = [one for one in mentions if one.split]

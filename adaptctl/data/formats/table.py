@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from adaptctl.data.files import is_image
 from adaptctl.data.formats import imagefolder
 from adaptctl.data.formats.annotations import Annotated, Annotations, numbers, stated_size
-from adaptctl.data.formats.tree import Tree, stem_of
+from adaptctl.data.formats.tree import Tree, image_key, stem_of
 from adaptctl.data.formats.words import SPLIT_WORDS, Said, plain_split, words
 from adaptctl.data.manifest import Box, class_key
 from adaptctl.data.tables import FILE_NAMES, LABEL, MAX_BYTES, PATH, Table, column_key, find_header, no_header
@@ -28,8 +28,8 @@ OPTIONAL = {
     "folder": ("folder", "directory", "dir", "subfolder", "subdir", "foldername", "folderpath", "dirname"),
     "domain": ("domain",),
     "group": ("group", "camera", "location", "sequence", "seqid", "burst"),
-    "split": ("split",),
-    "subset": ("subset", "partition", "set", "dataset", "usage", "phase", "stage", "mode", "fold"),
+    "split": ("split", "partition"),
+    "subset": ("subset", "set", "dataset", "usage", "phase", "stage", "mode", "fold"),
     "is held-out": ("isvalid", "isval", "isvalidation"),
     "is test": ("istest",),
     "is train": ("istrain", "istraining", "istrainingimage"),
@@ -83,40 +83,62 @@ def read(tree: Tree, files: Sequence[str]) -> Annotations:
         if table is None:
             raise no_header(tree.root / name)
         with tree.parsing(name):
-            found.images += _read_table(table, name)
+            found.images += _read_table(tree, table, name)
     is_imagefolder = all(stem_of(name) == "metadata" for name in files)
     return imagefolder.with_class_names(tree, found) if is_imagefolder else found
 
 
-def listed_images(table: Table, origin: str) -> list[Annotated]:
+def listed_images(tree: Tree, table: Table, origin: str) -> list[Annotated]:
     """Whether or not the table labels them."""
-    return _listed(table, _rows(table), origin)
+    return _listed(tree, table, _rows(table), origin)
 
 
 def _rows(table: Table) -> Rows:
     return [(line, table.cells(line, row), row) for line, row in table.below]
 
 
-def _listed(table: Table, rows: Rows, origin: str) -> list[Annotated]:
+def _listed(tree: Tree, table: Table, rows: Rows, origin: str) -> list[Annotated]:
     # Columns such as `dataset` may mean something else.
     is_split = "split" in table.places or any(plain_split(cells.get("subset", "")) for _, cells, _ in rows)
     split_column = "split" if "split" in table.places else "subset"
+    folders = _folder_columns(tree, table, rows)
     return [
         Annotated(
-            _written(cells),
+            "/".join([*(row[place].strip() for place in folders), _written(cells)]),
             origin,
             line=line,
             split=_split(cells, cells[split_column] if is_split else ""),
             group=class_key(cells.get("group", "")) or None,
             domain=class_key(cells.get("domain", "")),
         )
-        for line, cells, _ in rows
+        for line, cells, row in rows
     ]
 
 
-def _read_table(table: Table, origin: str) -> list[Annotated]:
+def _folder_columns(tree: Tree, table: Table, rows: Rows) -> list[int]:
+    """Where bare names are not enough, a column such as `camera` may hold the folders. Upper ones first."""
+    names = [_written(cells) for _, cells, _ in rows]
+    if any("/" in name for name in names) or all(
+        len(tree.namesakes.get(image_key(n), ())) < 2 for n in names
+    ):
+        return []
+    depths = {
+        class_key(name): len(parent.split("/")) + bool(parent)
+        for parent, inner in tree.subfolders.items()
+        for name in inner
+    }
+    places = [
+        place
+        for place in range(len(table.top[-1]))
+        if place not in (table.places["path"], table.places.get("label"))
+        if all(place < len(row) and class_key(row[place]) in depths for _, _, row in rows)
+    ]
+    return sorted(places, key=lambda place: depths[class_key(rows[0][2][place])])
+
+
+def _read_table(tree: Tree, table: Table, origin: str) -> list[Annotated]:
     rows = _rows(table)
-    listed = _listed(table, rows, origin)
+    listed = _listed(tree, table, rows, origin)
     if "objects" in table.places:
         return [
             imagefolder.annotated_of(

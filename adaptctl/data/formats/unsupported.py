@@ -8,19 +8,23 @@ from adaptctl.data.files import PREDICTIONS_MARK
 from adaptctl.data.formats.table import NOT_LABELS
 from adaptctl.data.formats.tree import FILES_TRIED, Tree, folder_of, stem_of
 from adaptctl.data.formats.words import LABEL_WORDS, words, words_of
+from adaptctl.data.text_files import TABLE_SUFFIXES
 
 TEXT_SUFFIXES = (".json", ".jsonl", ".ndjson", ".xml", ".csv", ".tsv", ".txt", ".manifest", ".odgt")
 BINARY = {".parquet": "Parquet", ".tfrecord": "TFRecord", ".mat": "MATLAB", ".xlsx": "Excel", ".xls": "Excel"}
+COORDINATES = "rows of coordinates, as DOTA, VisDrone and MOT have"
+UNKNOWN_LABEL_TABLE, OTHER_TABLE = "a table without the columns path and label", "a table with no labels"
 SIGNS = {
     "Label Studio's JSON": r'"from_name"|"rectanglelabels"',
     "CreateML": r'"coordinates"\s*:\s*\{',
     "VIA": r"shape_attributes",
     "Supervisely": r'"classTitle"',
     "Datumaro": r'"label_id"',
-    "rows of coordinates, as DOTA, VisDrone and MOT have": r"(?m)^(\S+[ ,\t]+)?(-?[\d.]+[ ,\t]+){3}-?[\d.]+",
+    COORDINATES: r"(?m)^(\S+[ ,\t]+)?(-?[\d.]+[ ,\t]+){3}-?[\d.]+",
     "boxes or outlines": r'(?i)["<,;\t](b(nd)?box(es)?|bounding_?box|x_?min|polygon|vertices)\b',
     "labels": r'(?i)["<](labels?|class(es|_name)?|category|annotations|species)[">]',
 }
+OF_BOXES = {"CreateML", "VIA", "Supervisely", COORDINATES, "boxes or outlines"}
 PREDICTIONS = re.compile(rf'{PREDICTIONS_MARK}|"detection_categories"|(?i:["<,;\t](score|conf|confidence)\b)')
 
 
@@ -39,8 +43,11 @@ def _kind(tree: Tree, name: str) -> str | None:
     if binary := BINARY.get("." + name.lower().rpartition(".")[2]):
         return binary if is_named or stem_of(name) == "metadata" else None
     text = tree.glimpse(name)
-    if PREDICTIONS.search(text) or not (is_named or tree.has_image_for(name) or tree.mentions_images(name)):
+    if PREDICTIONS.search(text):
         return None
+    if not (tree.has_image_for(name) or tree.mentions_images(name)):
+        return COORDINATES if is_named and re.search(SIGNS[COORDINATES], text) else None  # by frame number
     known = next((kind for kind, sign in SIGNS.items() if re.search(sign, text)), None)
-    is_table = is_named and name.lower().endswith((".csv", ".tsv")) and tree.mentions_images(name)
-    return known or ("a table without the columns path and label" if is_table else None)
+    if known or not name.lower().endswith(TABLE_SUFFIXES):
+        return known
+    return UNKNOWN_LABEL_TABLE if is_named else OTHER_TABLE

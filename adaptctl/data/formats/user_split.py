@@ -186,13 +186,22 @@ def _require_every_split(
                 if one.split == split and one.images.isdisjoint(said)
             ]
         if not tree.given and not lists:
+            labelled = {above for folder in set(map(folder_of, said)) for above in _with_parents(folder)}
             lost += [
                 f"{folder} has no labels that can be read"
                 for folder in sorted({folder_of(image) for image in tree.images if image not in said})
                 if namer.of_folder(folder) == split and not words_of(folder) & OTHER_TASK_WORDS
+                if any(
+                    folder_of(above) in labelled and namer.of_folder(above) for above in _with_parents(folder)
+                )
             ]
         if lost:
             raise InputError(
                 f"The {TITLES[split]} split of {tree.root} cannot be read: {lost[0]}. Mend that, or give "
                 "only the annotation file or the folder that you mean."
             )
+
+
+def _with_parents(folder: str) -> list[str]:
+    parts = folder.split("/")
+    return ["/".join(parts[:depth]) for depth in range(len(parts) + 1)]

@@ -8,6 +8,7 @@ from adaptctl.data.formats.class_names import class_names
 from adaptctl.data.formats.data_yaml import yaml_content
 from adaptctl.data.formats.tree import Tree, rows_in
 from adaptctl.data.manifest import Box
+from adaptctl.data.text_files import YAML_SUFFIXES
 from adaptctl.errors import InputError
 
 
@@ -30,9 +31,8 @@ def read(tree: Tree, files: Sequence[str]) -> Annotations:
         raise InputError(
             f"{tree.root} has YOLO labels but no class names. Add data.yaml with `names`, or classes.txt."
         )
-    is_pose = any("kpt_shape" in yaml_content(tree.root / name) for name in lists) or _have_key_points(
-        every_row
-    )
+    described = (yaml_content(tree.root / name) for name in (*lists, *tree.ending(*YAML_SUFFIXES)))
+    is_pose = any("kpt_shape" in content for content in described) or _have_key_points(every_row)
     classes = [name for name in names.values() if not is_placeholder(name)]
     found = Annotations(classes=classes, class_lists=lists, others_are_empty=True)
     for name, own in rows.items():
