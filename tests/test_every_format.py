@@ -8,7 +8,7 @@ from functools import cache
 import format_writers
 import pytest
 from format_writers import HEIGHT, OF_BOXES, OF_CLASSES, WIDTH, Folder, Scene
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -73,7 +73,9 @@ def test_every_format_has_a_writer():
 
 @pytest.mark.parametrize("write", WRITERS)
 @seeded
-@given(st.integers(0, 2**32))
+@example(seed=116)  # a split without a box
+@example(seed=629303523)
+@given(seed=st.integers(0, 2**32))
 def test_the_same_images_labels_boxes_and_splits_come_back(tmp_path_factory, write, seed):
     draw, folder = random.Random(seed), tmp_path_factory.mktemp("set")
     any_classes = draw.sample(["deer", "stop sign", "vélo", "R&D", "train", "test tube"], 3)
@@ -86,7 +88,7 @@ def test_the_same_images_labels_boxes_and_splits_come_back(tmp_path_factory, wri
 
 @pytest.mark.parametrize("write", WRITERS)
 @seeded
-@given(st.integers(0, 2**32))
+@given(seed=st.integers(0, 2**32))
 def test_whatever_images_are_gone_no_other_takes_their_labels(tmp_path_factory, write, seed):
     draw, folder = random.Random(seed), tmp_path_factory.mktemp("set")
     scenes, camera = random_scenes(draw, CITY_CLASSES), draw.choice(CAMERAS)
@@ -97,7 +99,8 @@ def test_whatever_images_are_gone_no_other_takes_their_labels(tmp_path_factory, 
 
 @pytest.mark.parametrize("write", [one for one in WRITERS if one is not format_writers.class_folders])
 @seeded
-@given(st.integers(0, 2**32))
+@example(seed=48)
+@given(seed=st.integers(0, 2**32))
 def test_a_file_that_is_cut_off_never_sends_an_image_to_training(tmp_path_factory, write, seed):
     draw, folder = random.Random(seed), tmp_path_factory.mktemp("set")
     scenes, out = random_scenes(draw, CITY_CLASSES), Folder(folder / "data", put_image)

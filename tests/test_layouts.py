@@ -234,11 +234,18 @@ CLASSES = "deer/a.jpg fox/b.jpg"
         (CAMERAS, {"e.json": [{"image": "a.jpg", "annotations": [{"coordinates": {"x": 1}}]}]}, "CreateML"),
         (CAMERAS, {"labelTxt/a.txt": "1 1 9 1 9 9 1 9 plane 0"}, "DOTA"),
         (CAMERAS, {"cam1/a.json": {"objects": [{"bbox": [1, 2, 3, 4]}]}}, r"a\.json .* does not read"),
+        (CAMERAS, {"annotations.xml": ""}, "annotations.xml .*empty"),
+        (CAMERAS, {"labels.csv": "file,label\na.jpg,"}, "no row with both"),
+        (CAMERAS, {"l.csv": "file,deer,fox,hare\na.jpg,n/a,0,0\nb.jpg,0,1,0"}, "Line 2 .* column deer"),
+        (CAMERAS, {"train.csv": "file,label\na.jpg,deer", "val.csv": "file,label"}, "val.csv.* no image"),
+        (ABC, YOLO | {"val.txt": ""}, "val.txt cannot be read: it lists no image"),
+        ("a.jpg", {"x.json": coco("a.jpg") | {"categories": [{"id": 1, "name": None}]}}, "has no name"),
+        ("a.jpg", {"a.txt": ROW, "classes.csv": 'id,name\n0,"deer\nfox"'}, "no name under its header"),
         (CAMERAS, {"metadata.parquet": "PAR1"}, "Parquet"),
         (CAMERAS, {"labels.csv": "file,animal\na.jpg,deer"}, "without the columns path and label"),
         (CAMERAS, {"all.csv": "file,label,bbox\na.jpg,deer,[1 2 3 4]"}, "does not read"),
         (CLASSES, {"labels.csv": "file,label\na.jpg,deer\nb.jpg,deer"}, "other classes than their folders"),
-        (CAMERAS, {"l.csv": "file,deer,fox\na.jpg,1,1\nb.jpg,0,1"}, "more than one class: line 2"),
+        (CAMERAS, {"_classes.csv": "file,deer,fox\na.jpg,1,1\nb.jpg,0,1"}, "more than one class: line 2"),
         ("a.jpg a.png", {"l.csv": "id,label\na,deer"}, "could mean a.jpg, a.png"),
         ("images/cam1/a.jpg", {"labels/cam2/a.txt": ROW, "classes.txt": "deer"}, "None of the images"),
         ("annotations/masks/a.png", {"annotations/x.json": coco("a.jpg")}, "None of the images"),
@@ -265,6 +272,7 @@ def test_what_cannot_be_read_is_refused_with_its_cause(read, images, files, caus
                 "images": [{"file": "deer/a.jpg", "detections": [{"bbox": []}]}],
             }
         },
+        {"quality.csv": "file,dark,blurred\na.jpg,1,1\nb.jpg,0,0"},
         {"labels.csv": "file,label\na.jpg,7\nb.jpg,3"},
         {"some.csv": "file,label\na.jpg,Deer"},
         {"dataset.json": {"title": "ours"}, "notes.yaml": "a: [", "training_notes.txt": "It went well."},
@@ -281,7 +289,7 @@ TABLES = [
     "File,RelativePath,Folder,Species\na.jpg,cam1,data,deer\nb.jpg,cam2,data,fox",
     "filename,path,label\na.jpg,cam1/a.jpg,deer\nb.jpg,cam2/b.jpg,fox",
     "filename, deer, fox, Unlabeled\na.jpg, 1, 0, 0\nb.jpg, 0, 1, 0",
-    "image;age;deer;fox\na;30;1.0;0.0\nb;45;0.0;1.0",
+    "image;age;deer;fox\na;30;1,0;0E+00\nb;45;0.0;1.0",
     "path,label\r\na.jpg\r,deer\r\r\nb.jpg,fox\r\r\n",
     "path,label\ra.jpg,deer\rb.jpg,fox",
 ]
@@ -518,3 +526,20 @@ def test_a_classifiers_profile_passes_over_boxes_of_any_kind(read):
     with pytest.raises(adaptctl.InputError, match="task: classification"):
         read(CLASSES, files)
     assert len(read([], profile="edge")) == 2
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"field_test.json": coco("a.jpg", "b.jpg")},
+        {"train.json": coco("a.jpg", "b.jpg")},
+        {"x.json": coco("a.jpg", "b.jpg"), "train.txt": "a.jpg\nb.jpg"},
+    ],
+)
+def test_one_file_for_everything_does_not_undo_the_folders(read, files):
+    assert splits(read("train/a.jpg val/b.jpg", files)) == {"train/a.jpg": "train", "val/b.jpg": "held-out"}
+
+
+def test_a_camera_may_have_another_tasks_name(read):
+    files = {"labels/lane1/a.txt": ROW, "labels/gate/a.txt": ROW, "classes.txt": "deer"}
+    assert len(read("images/lane1/a.jpg images/gate/a.jpg", files)) == 2

@@ -44,8 +44,8 @@ log = logging.getLogger(__name__)
 def read_class_list(file: Path, fewest: int = 2) -> list[str]:
     """One distinct name for each of a model's outputs."""
     names = _stated(file, ())
-    if (first := min(names, default=0)) > 1 or not all(map(str.strip, names.values())):
-        raise InputError(f"{file} must give each class a name, and number them from 0 or 1.")
+    if (first := min(names, default=0)) > 1:
+        raise InputError(f"{file} must number its classes from 0 or 1.")
     listed = [names.get(index, "N/A") for index in range(first, max(names, default=-1) + 1)]
     if len(listed) < fewest:
         raise InputError(
@@ -122,7 +122,9 @@ def _stated(file: Path, used: Collection[int]) -> Names:
 def _in_lines(file: Path, used: Collection[int]) -> Names:
     lines = [line.strip() for line in read_text(file).splitlines()]
     lines = [
-        line for line in lines if line.strip(" \t,;") and not re.match(r"(#|//)\s*[^\W\d]|#[# ]|sep=.$", line)
+        line
+        for line in lines
+        if line.strip(" \t,;") and not re.match(r"(#|//)\s*[^\W\d]|#[# ]|sep=.$|```", line)
     ]
     if (names := _under_header(lines, file)) is not None:
         return names
@@ -163,7 +165,9 @@ def _under_header(lines: list[str], file: Path) -> Names | None:
                 names = [_unquoted(row[name]) for row in rows]
                 numbers = list(range(len(rows))) if number is None else [row[number].strip() for row in rows]
             except (IndexError, csv.Error):
-                break
+                if number is None or not header[number]:
+                    break
+                raise InputError(f"A line of {file} has no name under its header. Mend it.") from None
             if len(set(numbers)) < len(numbers):
                 raise InputError(f"{file} gives two classes one number. Give each its own.")
             is_numbered = all(str(one).isdecimal() for one in numbers)
@@ -200,5 +204,7 @@ def _unquoted(cell: str) -> str:
 
 
 def _require_distinct(names: list[str], file: Path) -> None:
+    if not all(map(str.strip, names)):
+        raise InputError(f"{file} has a class without a name. Name it, or write N/A.")
     if repeated := [key for key, count in Counter(map(class_key, names)).items() if count > 1]:
         raise InputError(f"{file} lists {name_some(repeated)} more than once. Give each class its own name.")

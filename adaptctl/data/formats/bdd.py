@@ -1,10 +1,11 @@
 """BDD100K's lists of frames, of 2018 and of 2020, and its files for one frame each."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from adaptctl.data.formats.annotations import Annotated, Annotations, numbers
-from adaptctl.data.formats.tree import Tree
+from adaptctl.data.formats.tree import Tree, folder_of
 from adaptctl.data.formats.words import words_of
 from adaptctl.data.manifest import Box
 
@@ -15,8 +16,16 @@ DISTRACTORS = {"other person": "person", "other vehicle": "car", "trailer": "tru
 
 
 def recognise(tree: Tree) -> list[str]:
-    lists = [
-        n for n in tree.whole_sets(".json") if b'"name"' in tree.opening(n) and tree.holds(n, b'"box2d"')
+    named = [name for name in tree.whole_sets(".json") if b'"name"' in tree.opening(name)]
+    lists = [name for name in named if tree.holds(name, b'"box2d"')]
+    folders = set(map(folder_of, lists))
+    # A small split may have no box at all.
+    lists += [
+        n
+        for n in named
+        if folder_of(n) in folders
+        and re.search(r'"labels":\s*(\[\]|null)', tree.glimpse(n))
+        and not tree.holds(n, b'"category"')
     ]
     frames = tree.one_for_each_image(".json", lambda text: '"frames"' in text and '"objects"' in text)
     has_boxes = any('"box2d"' in tree.glimpse(name) for name in frames)

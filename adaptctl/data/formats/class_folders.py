@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from adaptctl.data.formats.annotations import Annotated, Annotations
 from adaptctl.data.formats.tree import Tree, folder_of, stem_of
 from adaptctl.data.formats.words import LABEL_WORDS, MASK_WORDS, Said, holds_images, splits_among, words
+from adaptctl.data.manifest import class_key
 from adaptctl.errors import InputError, name_some
 
 Kind = Said | Literal["images", "aside", "class"]
@@ -44,6 +45,36 @@ def read(tree: Tree, *, nested_classes: bool) -> Annotations:
             if (meaning := meanings.get(folder_of(image))) and image not in masks
         ]
     )
+
+
+def agreeing_with(tree: Tree, found: Annotations, file: str) -> Annotations | None:
+    """A file that only repeats or numbers the folders' classes adds its splits and groups to them."""
+    try:
+        in_folders = {one.image: one for one in read(tree, nested_classes=True).images}
+    except InputError:
+        return None
+    labelled = [one for one in found.images if one.labels and one.image]
+    pairs = {
+        (class_key(one.labels[0]), class_key(in_folders[one.image].labels[0]))
+        for one in labelled
+        if one.image in in_folders
+    }
+    labels, folders = {label for label, _ in pairs}, {folder for _, folder in pairs}
+    are_numbers = all(map(str.isdecimal, labels)) and len(labels) == len(folders) == len(pairs)
+    if not pairs or any(one.image not in in_folders for one in labelled):
+        return None
+    if are_numbers or all(label == folder for label, folder in pairs):
+        listed = {one.image for one in labelled}
+        return Annotations(
+            [one._replace(labels=in_folders[one.image].labels) for one in labelled]
+            + [one for image, one in in_folders.items() if image not in listed]
+        )
+    if labels & folders or 2 * len(labelled) < len(in_folders):
+        raise InputError(
+            f"In {tree.root}, {file} gives some images other classes than their folders do. "
+            "Give that file instead of the folder if it is right, and otherwise move it away."
+        )
+    return None
 
 
 def masks_beside(images: list[str]) -> set[str]:

@@ -14,8 +14,8 @@ from adaptctl.data.formats.annotations import (
     numbers,
     stated_size,
 )
-from adaptctl.data.formats.tree import Tree, folder_of, image_key
-from adaptctl.data.formats.words import plain_split
+from adaptctl.data.formats.tree import Tree, folder_of, stem_of
+from adaptctl.data.formats.words import plain_split, split_and_rest
 from adaptctl.data.manifest import Box, class_key
 from adaptctl.errors import name_some
 
@@ -40,18 +40,16 @@ def recognise(tree: Tree) -> list[str]:
 
 def read(tree: Tree, files: Sequence[str]) -> Annotations:
     parts = {name: _read_file(tree, name) for name in files}
+
+    def keys(name: str) -> set[tuple[object, ...]]:
+        place = folder_of(name), split_and_rest(stem_of(name))[0]
+        return {(*place, one.written) for one in parts[name].images} if len(parts) > 1 else set()
+
     # Tools write tags and masks into a file of their own, beside that with the same images' boxes.
-    boxed = {
-        (folder_of(name), image_key(one.written))
-        for name, part in parts.items()
-        if part.has_boxes and len(parts) > 1
-        for one in part.images
-    }
+    boxed = {key for name, part in parts.items() if part.has_boxes for key in keys(name)}
     found = Annotations()
     for name, part in parts.items():
-        if part.has_boxes or not any(
-            (folder_of(name), image_key(one.written)) in boxed for one in part.images
-        ):
+        if part.has_boxes or boxed.isdisjoint(keys(name)):
             found.images += part.images
             found.classes += part.classes
     return found
@@ -61,6 +59,10 @@ def _read_file(tree: Tree, name: str) -> Annotations:
     content, found = tree.json(name), Annotations()
     with tree.parsing(name):
         images, categories = by_id(content["images"], "image"), by_id(content["categories"], "category")
+        if not all(
+            str(one["name"] if one["name"] is not None else "").strip() for one in categories.values()
+        ):
+            raise ValueError("a category has no name")
         entries: dict[str, list[tuple[str, Box | None]]] = defaultdict(list)
         for one in content["annotations"]:
             if "segments_info" in one:  # panoptic masks

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from adaptctl.data.formats import coco
 from adaptctl.data.formats.annotations import Annotated
 from adaptctl.data.formats.locating import located
-from adaptctl.data.formats.recognition import for_this_task, tree_of
+from adaptctl.data.formats.roots import tree_of
+from adaptctl.data.formats.siblings import for_this_task
 from adaptctl.data.formats.tree import Tree, stem_of
 from adaptctl.data.formats.words import holds_images, plain_split, split_and_rest
 from adaptctl.data.manifest import class_key

@@ -31,7 +31,7 @@ def read(tree: Tree, files: Sequence[str]) -> Annotations:
     found = Annotations()
     for name in files:
         with tree.parsing(name):
-            for line, text in enumerate(tree.text(name).split("\n"), start=1):
+            for line, text in enumerate(re.split(r"\r*\n|\r", tree.text(name)), start=1):
                 if text.strip():
                     found.images.append(annotated_of(json.loads(text), name, line))
     return with_class_names(tree, found)
@@ -51,12 +51,16 @@ def annotated_of(row: dict[str, Any], origin: str, line: int) -> Annotated:
         x, y, width, height = values = numbers(bbox)
         if 0 < max(values) <= 1 or category is None:
             raise ValueError(f"a box in line {line} is not a category with x, y, width and height in pixels")
-        boxes.append(Box(str(category), x, y, x + width, y + height))
+        boxes.append(Box(_name(category), x, y, x + width, y + height))
     labels = [
-        str(one) for one in (label if isinstance(label, list) else [label]) if one not in (None, "", -1)
+        _name(one) for one in (label if isinstance(label, list) else [label]) if one not in (None, "", -1)
     ]
     split = plain_split(str(row.get("split", "")))
     return Annotated(str(row["file_name"]), origin, boxes, labels, line=line, split=split)
+
+
+def _name(label: object) -> str:
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
 def _label(entry: dict[str, Any]) -> Any:

@@ -62,7 +62,13 @@ def listed_splits(tree: Tree, taken: Collection[str]) -> list[Listed]:
         # Test images are often withheld, and where the training images are listed none can slip in.
         if not one.images and plain and not tree.given and not (one.split == "test" and has_training):
             raise _unreadable(tree, one.origin, f"none of its images is there: {name_some(one.missing, 3)}")
-    return [one for one in listed if one.images]
+    # Beside `train.txt`, VOC's `trainval.txt` would only add what `val.txt` has lost.
+    exact = {folder_of(one.origin) for one in listed if one.split == "train"}
+    return [
+        one
+        for one in listed
+        if one.images and not (one.split == "unsplit" and folder_of(one.origin) in exact)
+    ]
 
 
 def _says_split(name: str) -> bool:
@@ -105,8 +111,10 @@ def _in_file(tree: Tree, name: str, *, is_plain: bool) -> list[Annotated]:
     else:
         mentions = _in_list(tree, name, own)
     stated = [one for one in mentions if one.split]
-    if is_plain and not stated and not tree.given and (mentions or not own):
-        raise _unreadable(tree, name, "it does not say which image is in which split")
+    if is_plain and not stated and not tree.given and (mentions or own != "test"):
+        raise _unreadable(
+            tree, name, "it does not say which image is in which split" if mentions else "it lists no image"
+        )
     return stated
 
 

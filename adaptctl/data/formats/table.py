@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from adaptctl.data.files import is_image
 from adaptctl.data.formats import imagefolder
-from adaptctl.data.formats.annotations import Annotated, Annotations, numbers, stated_size
-from adaptctl.data.formats.tree import Tree, image_key, stem_of
-from adaptctl.data.formats.words import SPLIT_WORDS, Said, plain_split, words
+from adaptctl.data.formats.annotations import Annotated, Annotations, are_numbers, numbers, stated_size
+from adaptctl.data.formats.tree import OPENING_BYTES, Tree, image_key, stem_of
+from adaptctl.data.formats.words import LABEL_WORDS, SPLIT_WORDS, Said, plain_split, words
 from adaptctl.data.manifest import Box, class_key
 from adaptctl.data.tables import FILE_NAMES, LABEL, MAX_BYTES, PATH, Table, column_key, find_header, no_header
 from adaptctl.data.text_files import TABLE_SUFFIXES, path_key, read_text
@@ -41,7 +41,7 @@ OPTIONAL = {
 }
 TRUTHS = {"1": True, "1.0": True, "true": True, "yes": True, "x": True}
 TRUTHS |= {"0": False, "0.0": False, "false": False, "no": False, "": False}
-NO_CLASS = ("unlabeled", "unlabelled")
+MOSTLY = 0.75
 NOT_LABELS = {"submission", "submissions", "predictions", "spot", "map", "categories", "names"}
 """In a file's name: Kaggle's sample of answers, a spot check, a list of the classes."""
 
@@ -56,17 +56,16 @@ def recognise(tree: Tree, *, of_boxes: bool) -> list[str]:
         if not is_given and (NOT_LABELS & set(words(stem_of(name))) or not tree.mentions_images(name)):
             return False
         opening = tree.glimpse(name)
+        is_longer = len(opening) > OPENING_BYTES // 4 and "\n" in opening  # so its last row may be cut
         try:
-            table = header_of(opening.rpartition("\n")[0] or opening, tree, name)
-            has_labels = table is not None and (
-                "label" in table.places or _class_columns(table, _rows(table))
-            )
+            table = header_of(opening.rpartition("\n")[0] if is_longer else opening, tree, name)
+            has_labels = table is not None and ("label" in table.places or _marks_one_class(table, name))
         except InputError:  # reading it will say why
             return not of_boxes
         if table is not None and (CORNERS.keys() <= table.places.keys() or "objects" in table.places):
             return of_boxes and (is_given or "score" not in table.places)
         is_other = table is not None and bool({"score", "other boxes"} & table.places.keys())
-        return not of_boxes and (is_given or (bool(has_labels) and not is_other))
+        return not of_boxes and (is_given or (has_labels and not is_other))
 
     return list(filter(counts, tree.whole_sets(*TABLE_SUFFIXES)))
 
@@ -198,16 +197,33 @@ def _split(cells: dict[str, str], word: str) -> Said | None:
 def _class_columns(table: Table, rows: Rows) -> dict[int, str]:
     """Where the table has one for each class, with a 1 or a 0 in each row."""
     known = {place for key, place in table.places.items() if key not in (*CORNERS, "score")}
-    marked = {
-        place: name.strip()
-        for place, name in enumerate(table.top[-1])
-        if place not in known and name.strip() and not re.match("unnamed|(index|id)$", column_key(name))
-        if all(_truth(row, place) is not None for _, _, row in rows)
-    }
-    has_marks = any(_truth(row, place) for place in marked for _, _, row in rows)
-    classes = {place: name for place, name in marked.items() if name.lower() not in NO_CLASS}
+    classes, odd = {}, []
+    for place, name in enumerate(map(str.strip, table.top[-1])):
+        if place in known or re.match("unnamed|unlabel|(index|id|)$", column_key(name)):
+            continue
+        filled = [
+            (line, _truth(row, place)) for line, _, row in rows if place < len(row) and row[place].strip()
+        ]
+        bad = [line for line, truth in filled if truth is None]
+        if not bad:
+            classes[place] = name
+        elif 2 * len(bad) <= len(filled):
+            odd.append(f"Line {bad[0]} of {table.file} has neither 1 nor 0 in the column {name}. Mend it.")
+    if classes and odd:
+        raise InputError(odd[0])
+    has_marks = any(_truth(row, place) for place in classes for _, _, row in rows)
     return classes if len(classes) > 1 and has_marks else {}
 
 
+def _marks_one_class(table: Table, name: str) -> bool:
+    """Columns of 1 and 0 may also say that an image is dark or blurred. Then few rows have just one."""
+    rows = _rows(table)
+    classes = _class_columns(table, rows)
+    single = sum(sum(bool(_truth(row, place)) for place in classes) == 1 for _, _, row in rows)
+    is_named = bool(set(words(stem_of(name))) & {"classes", *LABEL_WORDS})
+    return bool(classes) and (is_named or single >= MOSTLY * len(rows))
+
+
 def _truth(row: list[str], place: int) -> bool | None:
-    return TRUTHS.get(row[place].strip().lower()) if place < len(row) else False
+    cell = class_key(row[place]).replace(",", ".") if place < len(row) else ""
+    return {0.0: False, 1.0: True}.get(float(cell)) if are_numbers([cell]) else TRUTHS.get(cell)

@@ -16,7 +16,7 @@ from xml.etree.ElementTree import Element
 from defusedxml import ElementTree
 
 from adaptctl.data.files import is_image
-from adaptctl.data.text_files import MAX_SET_BYTES, path_key, read_text
+from adaptctl.data.text_files import MAX_SET_BYTES, YAML_SUFFIXES, path_key, read_text
 from adaptctl.errors import InputError
 
 OPENING_BYTES = 65_536
@@ -55,6 +55,11 @@ class Tree:
         """The file that the user named, if they named no folder."""
         self.images = [name for name in names if is_image(name)]
         self.others = [name for name in names if not is_image(name)]
+
+    @property
+    def only_file(self) -> str | None:
+        """The same, unless it is a `data.yaml`, which stands for all its labels."""
+        return None if not self.given or self.given.lower().endswith(YAML_SUFFIXES) else self.given
 
     @cached_property
     def namesakes(self) -> dict[str, list[str]]:

@@ -3,17 +3,22 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection
+from pathlib import Path
 
 from adaptctl.data.files import PREDICTIONS_MARK
 from adaptctl.data.formats.table import NOT_LABELS
 from adaptctl.data.formats.tree import FILES_TRIED, Tree, folder_of, stem_of
 from adaptctl.data.formats.words import LABEL_WORDS, words, words_of
 from adaptctl.data.text_files import TABLE_SUFFIXES
+from adaptctl.errors import InputError
 
 TEXT_SUFFIXES = (".json", ".jsonl", ".ndjson", ".xml", ".csv", ".tsv", ".txt", ".manifest", ".odgt")
 BINARY = {".parquet": "Parquet", ".tfrecord": "TFRecord", ".mat": "MATLAB", ".xlsx": "Excel", ".xls": "Excel"}
 COORDINATES = "rows of coordinates, as DOTA, VisDrone and MOT have"
-UNKNOWN_LABEL_TABLE, OTHER_TABLE = "a table without the columns path and label", "a table with no labels"
+UNKNOWN_LABEL_TABLE, OTHER_TABLE = (
+    "a table without the columns path and label",
+    "a table with no column of labels",
+)
 SIGNS = {
     "Label Studio's JSON": r'"from_name"|"rectanglelabels"',
     "CreateML": r'"coordinates"\s*:\s*\{',
@@ -46,8 +51,25 @@ def _kind(tree: Tree, name: str) -> str | None:
     if PREDICTIONS.search(text):
         return None
     if not (tree.has_image_for(name) or tree.mentions_images(name)):
+        is_cut = not text or (name.lower().endswith(".json") and not tree.is_closed(name))
+        is_table = name.lower().endswith(TABLE_SUFFIXES) and re.match(r"(?i).*(file|image|path)", text)
+        if set(words(stem_of(name))) & LABEL_WORDS and (is_cut or is_table):
+            return "empty, cut off, or about other images"
         return COORDINATES if is_named and re.search(SIGNS[COORDINATES], text) else None  # by frame number
     known = next((kind for kind, sign in SIGNS.items() if re.search(sign, text)), None)
     if known or not name.lower().endswith(TABLE_SUFFIXES):
         return known
     return UNKNOWN_LABEL_TABLE if is_named else OTHER_TABLE
+
+
+def not_read(file: Path, kind: str | None) -> InputError:
+    what = (
+        f"holds annotations in a form that adaptctl does not read ({kind})"
+        if kind
+        else "holds no labels that adaptctl reads"
+    )
+    way_out = "give a profile with `task: classification`" if kind in OF_BOXES else "move the file away"
+    return InputError(
+        f"{file} {what}. Export them as COCO, YOLO or a CSV with the columns path and label. "
+        f"If the folders are the classes, {way_out}."
+    )

@@ -11,12 +11,12 @@ from adaptctl.data.formats.split_lists import Listed
 from adaptctl.data.formats.tree import Tree, folder_of, stem_of
 from adaptctl.data.formats.words import OTHER_TASK_WORDS, Said, split_and_rest, splits_among, words_of
 from adaptctl.data.manifest import class_key
-from adaptctl.data.text_files import YAML_SUFFIXES
 from adaptctl.errors import InputError, name_some
 
 STRONGEST_FIRST: tuple[Said, ...] = ("held-out", "test", "spare", "train", "unsplit")
 FOR_TRAINING = ("train", "unsplit", None)
 MORE_TRAINING = {"default", "extra", "additional", "aug", "augmented", "background", "backgrounds"}
+BY_NAME = "the names of its folders and files"
 TITLES = {"train": "training", "held-out": "validation"}
 
 log = logging.getLogger(__name__)
@@ -29,63 +29,72 @@ def with_user_split(
 
     A column or a list outranks the name of an annotation file, and that outranks the names of folders.
     """
-    if tree.given and not tree.given.lower().endswith(YAML_SUFFIXES):  # lists of other images say nothing
+    if tree.only_file:  # lists of other images say nothing
         images = {one.image for one in annotated}
         lists = [one for one in lists if not one.images.isdisjoint(images)]
-    namer = _Namer(tree, classes)
-    from_folders = not any(one.origin for one in annotated)
+    for one in (one for one in lists if one.missing):
+        log.warning(
+            "%d images that %s lists are not there: %s", len(one.missing), one.origin, name_some(one.missing)
+        )
+    namer, from_folders = _Namer(tree, annotated, classes), not any(one.origin for one in annotated)
     named = [one.split if from_folders else namer.split_of(one) for one in annotated]
     columns = [] if from_folders else _statements((one.split, one) for one in annotated)
-    stated = _settled(tree, [*lists, *columns])
     by_name = _settled(tree, _statements(zip(named, annotated, strict=True)))
-    lists_training = any(one.split in FOR_TRAINING for one in lists)
-    for one in lists:
-        if one.missing:
-            log.warning(
-                "%d images that %s lists are not there: %s",
-                len(one.missing),
-                one.origin,
-                name_some(one.missing),
-            )
-
-    said: dict[str, Said | None] = {}
-    marks_training = {one.origin for one in columns if one.split == "train" and one.origin}
-    for image, origin in ((one.image, one.origin) for one in annotated if one.image):
-        split = stated.get(image) or by_name.get(image)
-        if split == "unsplit":
-            split = by_name.get(image) or split
-        if image in stated or not (lists_training or origin in marks_training) or split not in FOR_TRAINING:
-            said[image] = split
-    if not said and stated:
-        raise InputError(
-            f"None of the images that {tree.root / lists[0].origin} lists has a label. Check the list."
-        )
+    said = _combined(tree, annotated, lists, columns, by_name)
     if not lists:
         _refuse_unnamed(tree, annotated, said, by_name)
     _require_every_split(tree, namer, annotated, named, lists, said)
 
-    spare: Said = "test" if "held-out" in said.values() else "held-out"
+    present = set(said.values())
+    spare: Said = "test" if "held-out" in present else "held-out"
     final: dict[Said | None, Said] = {"held-out": "held-out", "test": "test", "spare": spare}
-    origins = [one.origin for one in (*lists, *columns)] or ["the names of its folders and files"] * bool(
-        by_name
-    )
-    if len(only := set(said.values())) == 1 and only.isdisjoint(FOR_TRAINING):
-        origins = []
-        if not (columns or from_folders):  # one split was given on its own
-            if not tree.given:
-                log.warning(
-                    "%s holds one split and no training images, so it is taken as a whole set.", tree.root
-                )
-            final = {}
-    kept = [one for one in annotated if one.image is None or one.image in said]
-    origins = origins if set(said.values()) - set(FOR_TRAINING) else []
-    return [one._replace(split=final.get(said.get(one.image or ""), "train")) for one in kept], list(
-        dict.fromkeys(origins)
-    )
+    if len(present) == 1 and present.isdisjoint(FOR_TRAINING) and not (columns or from_folders):
+        final = {}  # one split was given on its own
+        if not tree.given:
+            log.warning(
+                "%s holds one split and no training images, so it is taken as a whole set.", tree.root
+            )
+    kept = [
+        one._replace(split=final.get(said.get(one.image or ""), "train"))
+        for one in annotated
+        if one.image is None or one.image in said
+    ]
+    origins = list(dict.fromkeys(one.origin or BY_NAME for one in (*lists, *columns))) or [BY_NAME]
+    return kept, origins if present & final.keys() else []
+
+
+def _combined(
+    tree: Tree,
+    annotated: Sequence[Annotated],
+    lists: Sequence[Listed],
+    columns: Sequence[Listed],
+    by_name: dict[str, Said],
+) -> dict[str, Said | None]:
+    """Without the images that are missing from a list of the training images."""
+    stated = _settled(tree, [*lists, *columns])
+    # A `train.txt` that has everything, and no other list beside it, does not undo a folder `val`.
+    names_win = set(stated.values()).issubset(FOR_TRAINING) and "train" in by_name.values()
+    lists_training = any(one.split in FOR_TRAINING for one in lists)
+    marks_training = {one.origin for one in columns if one.split == "train" and one.origin}
+    said: dict[str, Said | None] = {}
+    for image, origin in ((one.image, one.origin) for one in annotated if one.image):
+        split = stated.get(image)
+        if split in (None, "unsplit") or names_win:
+            split = by_name.get(image) or split
+        if image in stated or not (lists_training or origin in marks_training) or split not in FOR_TRAINING:
+            said[image] = split
+    if not said and lists:
+        raise InputError(
+            f"None of the images that {tree.root / lists[0].origin} lists has a label. Check the list."
+        )
+    return said
 
 
 class _Namer:
-    def __init__(self, tree: Tree, classes: Collection[str]) -> None:
+    def __init__(self, tree: Tree, annotated: Sequence[Annotated], classes: Collection[str]) -> None:
+        files = {one.origin for one in annotated if not one.alone}
+        # The name of an only file, such as `field_test.json`, says less than the folders do.
+        self._files_differ = len({split_and_rest(stem_of(name))[0] for name in files}) > 1
         self._has_trains = "train" in map(class_key, classes)
         siblings = defaultdict(set, {folder: set(names) for folder, names in tree.subfolders.items()})
         for folder in set(map(folder_of, tree.others)):
@@ -96,18 +105,14 @@ class _Namer:
         self.of_folder = cache(self._of_folder)
 
     def split_of(self, one: Annotated) -> Said | None:
-        of_file = None if one.alone else split_and_rest(stem_of(one.origin))[0]
         own = class_key(one.labels[0]) if one.labels else ""
-        said = [
-            of_file,
-            self.of_folder(folder_of(one.origin), own),
-            self.of_folder(folder_of(one.image or ""), own),
-        ]
-        if one.alone and said[2] not in FOR_TRAINING:
-            return said[2]
-        return next((split for split in said if split not in (None, "unsplit")), None) or next(
-            filter(None, said), None
-        )
+        of_file = None if one.alone else split_and_rest(stem_of(one.origin))[0]
+        of_origin, of_image = (self.of_folder(folder_of(name or ""), own) for name in (one.origin, one.image))
+        if one.alone and of_image not in FOR_TRAINING:
+            return of_image
+        said = [of_file, of_origin, of_image] if self._files_differ else [of_origin, of_image, of_file]
+        firm = (split for split in said if split not in (None, "unsplit"))
+        return next(firm, "unsplit" if "unsplit" in said else None)
 
     def _of_folder(self, folder: str, own_class: str = "") -> Said | None:
         """The deepest split, unless that is a folder of the image's class, or of trains."""
@@ -179,7 +184,7 @@ def _require_every_split(
             for one, by_name in zip(annotated, named, strict=True)
             if not one.image and (one.split or by_name) == split
         ][:1]
-        if not tree.given or tree.given.lower().endswith(YAML_SUFFIXES):
+        if not tree.only_file:
             lost += [
                 f"none of the images that {one.origin} lists for it has a label"
                 for one in lists
