@@ -100,6 +100,7 @@ def test_whatever_images_are_gone_no_other_takes_their_labels(tmp_path_factory, 
 @pytest.mark.parametrize("write", [one for one in WRITERS if one is not format_writers.class_folders])
 @seeded
 @example(seed=48)
+@example(seed=3579067)
 @given(seed=st.integers(0, 2**32))
 def test_a_file_that_is_cut_off_never_sends_an_image_to_training(tmp_path_factory, write, seed):
     draw, folder = random.Random(seed), tmp_path_factory.mktemp("set")

@@ -543,3 +543,8 @@ def test_one_file_for_everything_does_not_undo_the_folders(read, files):
 def test_a_camera_may_have_another_tasks_name(read):
     files = {"labels/lane1/a.txt": ROW, "labels/gate/a.txt": ROW, "classes.txt": "deer"}
     assert len(read("images/lane1/a.jpg images/gate/a.jpg", files)) == 2
+
+
+def test_class_folders_for_training_and_a_table_for_the_rest(read):
+    found = read("train/deer/1.jpg train/fox/1.jpg val/1.jpg", {"val.csv": "file,label\nval/1.jpg,fox"})
+    assert list(found.values()) == [("train", "deer"), ("train", "fox"), ("held-out", "fox")]

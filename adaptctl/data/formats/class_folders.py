@@ -61,12 +61,14 @@ def agreeing_with(tree: Tree, found: Annotations, file: str) -> Annotations | No
     }
     labels, folders = {label for label, _ in pairs}, {folder for _, folder in pairs}
     are_numbers = all(map(str.isdecimal, labels)) and len(labels) == len(folders) == len(pairs)
-    if not pairs or any(one.image not in in_folders for one in labelled):
+    # It may also label a split that has no class folders.
+    elsewhere = {class_key(one.labels[0]) for one in labelled if one.image not in in_folders}
+    if not in_folders or not elsewhere <= {class_key(one.labels[0]) for one in in_folders.values()}:
         return None
     if are_numbers or all(label == folder for label, folder in pairs):
-        listed = {one.image for one in labelled}
+        listed = {one.image for one in found.images}
         return Annotations(
-            [one._replace(labels=in_folders[one.image].labels) for one in labelled]
+            [one._replace(labels=in_folders.get(one.image, one).labels) for one in found.images]
             + [one for image, one in in_folders.items() if image not in listed]
         )
     if labels & folders or 2 * len(labelled) < len(in_folders):

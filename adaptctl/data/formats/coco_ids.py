@@ -58,14 +58,15 @@ def ids_for(folder: Path, names: Sequence[str], *, are_needed: bool) -> CocoIds 
         tree = Tree(
             root, [*(prefix + name for name in names), *sorted(f.relative_to(root).as_posix() for f in files)]
         )
-        candidates = [
-            name
-            for name in for_this_task(tree, coco.recognise(tree))
-            if files is inside or (_fits_split(name, folder) and any(tree.holds(name, one) for one in tried))
-        ]
         try:
+            candidates = [
+                name
+                for name in for_this_task(tree, coco.recognise(tree))
+                if files is inside
+                or (_fits_split(name, folder) and any(tree.holds(name, one) for one in tried))
+            ]
             found = {name: ids for name in candidates if (ids := _read(tree, name)[0]).images}
-        except InputError as error:
+        except (InputError, OSError) as error:
             if are_needed:
                 raise
             log.warning("The predictions have ids of their own. %s", error)

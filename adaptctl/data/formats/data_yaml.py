@@ -42,7 +42,7 @@ def stated_splits(file: Path) -> list[tuple[Said, str]]:
 
 def root_of(file: Path) -> Path:
     """The file's own folder if the images are there, as in a copy whose `path` still names the original."""
-    folder, base = file.parent.resolve(), path_key(str(yaml_content(file).get("path") or ""))
+    folder, base = file.parent.resolve(), _base(file)
     entries = [entry for _, entry in stated_splits(file)]
     if not entries:
         return folder
@@ -58,9 +58,18 @@ def root_of(file: Path) -> Path:
     return next((one.parent for one in (root, root.parent) if holds_images(one.name)), root).resolve()
 
 
-def entry_under(root: Path, file: Path, entry: str) -> str | None:
-    """Relative to `root`. A path from another machine is cut down until it is there."""
-    base = path_key(str(yaml_content(file).get("path") or ""))
+def entries_under(root: Path, file: Path) -> list[tuple[Said, str, str | None]]:
+    """Each as it is written, and relative to `root` if it is there."""
+    base = _base(file)
+    return [(split, entry, _under(root, file, base, entry)) for split, entry in stated_splits(file)]
+
+
+def _base(file: Path) -> str:
+    return path_key(str(yaml_content(file).get("path") or ""))
+
+
+def _under(root: Path, file: Path, base: str, entry: str) -> str | None:
+    """A path from another machine is cut down until it is there."""
     literal = Path(os.path.normpath(file.parent.resolve() / base / entry))
     for path in (literal, literal.resolve()):
         if path.is_relative_to(root) and path.exists():

@@ -29,6 +29,7 @@ from adaptctl.errors import InputError, name_some
 
 Parts = tuple[str, ...]
 FEW_NAMESAKES = 8
+WHOLE = "/"
 
 
 class Fit(NamedTuple):
@@ -119,7 +120,8 @@ class _Finder:
         self._folders = {path: Folder(path_key(path)) for path in set(map(folder_of, tree.images))}
         self._places: dict[tuple[str, str, str], Place] = {}
         self._fits: dict[tuple[Place, str], Fit] = {}
-        self._by_ending: dict[str, dict[Parts, list[str]]] = {}
+        self._indexes: dict[str, dict[Sequence[str], list[str]]] = {}
+        """For a name that many have: its images by their folders' last parts, any one part, and all parts."""
         self._claims: dict[str, tuple[int, int]] = {}
         """For each folder that is some place's home, the best level and tail among them."""
         self._any_agrees = False
@@ -196,15 +198,23 @@ class _Finder:
         namesakes = self._tree.namesakes.get(key, [])
         if len(namesakes) <= FEW_NAMESAKES:
             return namesakes
-        if key not in self._by_ending:
-            index = self._by_ending[key] = defaultdict(list)
+        if key not in self._indexes:
+            index = self._indexes[key] = defaultdict(list)
             for image in namesakes:
                 own = self._folders[folder_of(image)].own
-                for start in range(len(own)):
-                    index[own[start:]].append(image)
+                for entry in {*(own[start:] for start in range(len(own))), *own, (WHOLE, *own)}:
+                    index[entry].append(image)
         own = place.readings[0].own
-        endings = (parts[start:] for parts in (own, (own_part(place.title),)) for start in range(len(parts)))
-        return next(filter(None, map(self._by_ending[key].get, endings)), namesakes)
+
+        def first(*entries: Sequence[str]) -> list[str]:
+            return next(filter(None, map(self._indexes[key].get, entries)), [])
+
+        if found := first(*(own[start:] for start in range(len(own))), *own[-1:]):
+            return found
+        above = ((WHOLE, *own[:end]) for end in reversed(range(len(own))))
+        found = first(own_part(place.title), *words(place.title), *above) or namesakes
+        # Where its own folder is not there, a few of the others show that they are all alike to it.
+        return found[:FEW_NAMESAKES] if own else found
 
 
 def _one_within_other(first: Parts, second: Parts) -> bool:

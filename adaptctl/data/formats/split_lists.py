@@ -1,6 +1,7 @@
 """Splits that are kept apart from the labels: in `data.yaml`, in list files, in a table or in JSON."""
 
 import re
+from bisect import bisect
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ from adaptctl.data.decoding import IMAGE_SUFFIXES
 from adaptctl.data.files import is_image
 from adaptctl.data.formats import table
 from adaptctl.data.formats.annotations import Annotated
-from adaptctl.data.formats.data_yaml import entry_under, stated_splits
+from adaptctl.data.formats.data_yaml import entries_under, stated_splits
 from adaptctl.data.formats.locating import located
 from adaptctl.data.formats.tree import Tree, folder_of, image_key, stem_of
 from adaptctl.data.formats.words import OTHER_TASK_WORDS, Said, plain_split, split_and_rest, words, words_of
@@ -58,6 +59,9 @@ def listed_splits(tree: Tree, taken: Collection[str]) -> list[Listed]:
         tree, [one for name in plain or others for one in _in_file(tree, name, is_plain=bool(plain))]
     )
     has_training = any(one.split in ("train", "unsplit") and one.images for one in listed)
+    has_training |= any(
+        split_and_rest(stem_of(name))[0] == "train" for name in taken if not tree.has_image_for(name)
+    )
     for one in listed:
         # Test images are often withheld, and where the training images are listed none can slip in.
         if not one.images and plain and not tree.given and not (one.split == "test" and has_training):
@@ -150,14 +154,14 @@ def _by_split(tree: Tree, mentions: Sequence[Annotated]) -> list[Listed]:
 
 
 def _in_yaml(tree: Tree, name: str) -> list[Listed]:
-    file = tree.root / name
-    entries = [(split, entry, entry_under(tree.root, file, entry)) for split, entry in stated_splits(file)]
+    entries, images = entries_under(tree.root, tree.root / name), sorted(tree.images)
     lists = [(split, place) for split, _, place in entries if place and (tree.root / place).is_file()]
     mentions = [one for split, place in lists for one in _in_list(tree, place, split)]
     in_lists, found = {one[:2]: one for one in _by_split(tree, mentions)}, []
     for split, entry, place in entries:
-        below = {image for image in tree.images if place == "." or (place and image.startswith(f"{place}/"))}
-        listed = in_lists.get((split, place or ""), Listed(split, name, below, []))
+        # "0" is the character after "/".
+        below = images if place == "." else images[bisect(images, f"{place}/") : bisect(images, f"{place}0")]
+        listed = in_lists.get((split, place or ""), Listed(split, name, set(below if place else ()), []))
         if listed.images:
             found.append(listed)
         elif split != "test" and (place or not _is_absent(tree, split)):

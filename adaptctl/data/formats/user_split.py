@@ -179,23 +179,24 @@ def _require_every_split(
     """If one is lost, the other would take its place."""
     found = {"train" if split in FOR_TRAINING else split for split in said.values()}
     for split in (split for split in ("train", "held-out") if split not in found):
+        names = ("train", "unsplit") if split == "train" else (split,)
         lost = [
             f"none of the images that {one.origin} names is there"
             for one, by_name in zip(annotated, named, strict=True)
-            if not one.image and (one.split or by_name) == split
+            if not one.image and (one.split or by_name) in names
         ][:1]
         if not tree.only_file:
             lost += [
                 f"none of the images that {one.origin} lists for it has a label"
                 for one in lists
-                if one.split == split and one.images.isdisjoint(said)
+                if one.split in names and one.images.isdisjoint(said)
             ]
         if not tree.given and not lists:
             labelled = {above for folder in set(map(folder_of, said)) for above in _with_parents(folder)}
             lost += [
                 f"{folder} has no labels that can be read"
                 for folder in sorted({folder_of(image) for image in tree.images if image not in said})
-                if namer.of_folder(folder) == split and not words_of(folder) & OTHER_TASK_WORDS
+                if namer.of_folder(folder) in names and not words_of(folder) & OTHER_TASK_WORDS
                 if any(
                     folder_of(above) in labelled and namer.of_folder(above) for above in _with_parents(folder)
                 )
