@@ -194,6 +194,7 @@ CLASSES = "deer/a.jpg fox/b.jpg"
     [
         ("images/a.jpg", {}, "no class folders"),
         ("images/a.jpg masks/a.png", {}, "no class folders"),
+        ("train/a.jpg to_predict/b.jpg", {}, "no class folders"),
         ("train/a.jpg val/b.jpg unlabelled/c.jpg", {}, "no class folders"),
         ("train/deer/a.jpg check/deer/b.jpg", {}, "check lies beside a split"),
         ("learn/deer/a.jpg val/deer/b.jpg", {}, "learn lies beside a split"),
@@ -548,3 +549,9 @@ def test_a_camera_may_have_another_tasks_name(read):
 def test_class_folders_for_training_and_a_table_for_the_rest(read):
     found = read("train/deer/1.jpg train/fox/1.jpg val/1.jpg", {"val.csv": "file,label\nval/1.jpg,fox"})
     assert list(found.values()) == [("train", "deer"), ("train", "fox"), ("held-out", "fox")]
+
+
+def test_further_pages_are_counted(cli, tmp_path):
+    data, page = lay_out(tmp_path / "data", CLASSES), Image.new("L", (8, 8))
+    page.save(data / "deer/stack.tif", save_all=True, append_images=[page] * 2)
+    assert "Left out 2 further pages of 1 files" in cli("prepare", data, "--out", tmp_path / "out").err

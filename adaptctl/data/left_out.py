@@ -41,9 +41,7 @@ class LeftOut:
             )
         if others:
             level = logging.INFO if NOT_PICTURES.issuperset(others) else logging.WARNING
-            log.log(
-                level, "Left out %d files in %s of a kind that is not read: %s", *self._of(others, folder)
-            )
+            log.log(level, "Left out %d other files in %s: %s", *self._of(others, folder))
 
     def _count(self, kinds: Sequence[str]) -> int:
         return sum(self.counts[kind] for kind in kinds)

@@ -13,6 +13,8 @@ from adaptctl.errors import InputError, name_some
 
 Kind = Said | Literal["images", "aside", "class"]
 UNLABELLED = {"unlabelled", "unlabeled", "unsorted", "unsup"}
+SUBSET_WORDS = {"extra", "new", "raw", "rest", "unseen", "check", "pred", "predict", "inference", "samples"}
+"""Beside a folder `train`, these show that it is a split."""
 
 log = logging.getLogger(__name__)
 
@@ -159,7 +161,8 @@ class _Folders:
         are_flat = _joined(parent, name) in self.direct and all(
             _joined(parent, one) in self.direct for one in siblings
         )
-        return name.lower() == "train" and (are_flat or in_split)
+        has_kin = any(SUBSET_WORDS.isdisjoint(words(one)) for one in siblings)
+        return name.lower() == "train" and (in_split or (are_flat and has_kin))
 
     def _refuse_subsets(self, parent: str, others: list[str], splits: list[str]) -> None:
         """Beside `train`, a folder that has the same classes may be the user's own word for `val`."""
