@@ -92,6 +92,8 @@ ABC = "images/a.jpg images/b.jpg images/c.jpg"
     [
         {"train.txt": "images/a.jpg\n", "Val.txt": "/home/kim/set/images/b.jpg\r\n", "test.txt": "c\n"},
         {"val.txt": "b.jpg", "test.txt": "c.jpg"},
+        {"deer_val.txt": "b.jpg", "test.txt": "c.jpg"},
+        {"val.txt": "b.jpg", "test.txt": "c.jpg", "data.yaml": "train: images\nval: images"},
         {"train.txt": "a.jpg\nb.jpg\nc.jpg", "valid_list.txt": "b.jpg", "test.txt": "b.jpg\nc.jpg"},
         {
             "autosplit_train.txt": "./images/a.jpg",
@@ -235,6 +237,12 @@ CLASSES = "deer/a.jpg fox/b.jpg"
         (CAMERAS, {"e.json": [{"image": "a.jpg", "annotations": [{"coordinates": {"x": 1}}]}]}, "CreateML"),
         (CAMERAS, {"labelTxt/a.txt": "1 1 9 1 9 9 1 9 plane 0"}, "DOTA"),
         (CAMERAS, {"cam1/a.json": {"objects": [{"bbox": [1, 2, 3, 4]}]}}, r"a\.json .* does not read"),
+        (CAMERAS, {"t.csv": "file,label,x,y,w,h\na.jpg,deer,1,2,3,4"}, "t.csv .* does not read"),
+        (
+            "train/a.jpg",
+            {"train/a.txt": ROW, "d.yaml": "names: [a]\ntrain: train\nval: valid"},
+            "it names valid",
+        ),
         (CAMERAS, {"annotations.xml": ""}, "annotations.xml .*empty"),
         (CAMERAS, {"labels.csv": "file,label\na.jpg,"}, "no row with both"),
         (CAMERAS, {"l.csv": "file,deer,fox,hare\na.jpg,n/a,0,0\nb.jpg,0,1,0"}, "Line 2 .* column deer"),
@@ -555,3 +563,13 @@ def test_further_pages_are_counted(cli, tmp_path):
     data, page = lay_out(tmp_path / "data", CLASSES), Image.new("L", (8, 8))
     page.save(data / "deer/stack.tif", save_all=True, append_images=[page] * 2)
     assert "Left out 2 further pages of 1 files" in cli("prepare", data, "--out", tmp_path / "out").err
+
+
+def test_a_class_may_have_a_columns_name(read):
+    found = read("a.jpg b.jpg", {"_classes.csv": "filename,camera,phone\na.jpg,1,0\nb.jpg,0,1"})
+    assert (list(found.values()), read.result.groups) == ([("train", "camera"), ("train", "phone")], 0)
+
+
+def test_a_roboflow_export_that_is_all_in_train(read):
+    described = "train: ../train/images\nval: ../valid/images\nnames: [deer]\nroboflow: {version: 1}"
+    assert len(read("train/images/a.jpg", {"train/labels/a.txt": ROW, "data.yaml": described})) == 1

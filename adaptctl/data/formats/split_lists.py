@@ -9,13 +9,14 @@ from adaptctl.data.decoding import IMAGE_SUFFIXES
 from adaptctl.data.files import is_image
 from adaptctl.data.formats import table
 from adaptctl.data.formats.annotations import Annotated
-from adaptctl.data.formats.data_yaml import entries_under, stated_splits
+from adaptctl.data.formats.data_yaml import entries_under, yaml_content
 from adaptctl.data.formats.locating import located
 from adaptctl.data.formats.tree import Tree, folder_of, image_key, stem_of
 from adaptctl.data.formats.words import OTHER_TASK_WORDS, Said, plain_split, split_and_rest, words, words_of
 from adaptctl.data.text_files import TABLE_SUFFIXES, YAML_SUFFIXES, path_key
 from adaptctl.errors import InputError, name_some
 
+TRAINING = ("train", "unsplit")
 LIST_SUFFIXES = (".txt", ".lst", ".list")
 PATH_AND_MORE = re.compile(rf"(?i)(.*?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))\"?[\s,;]+(\S.*)")
 
@@ -28,20 +29,26 @@ class Listed(NamedTuple):
 
 
 def listed_splits(tree: Tree, taken: Collection[str]) -> list[Listed]:
-    """`taken` are the annotation files. A `data.yaml` that gives a split outranks any other list."""
-    if files := [
-        name
-        for name in tree.ending(*YAML_SUFFIXES)
-        if tree.given in (None, name) and stated_splits(tree.root / name)
-    ]:
-        first, *rivals = (_in_yaml(tree, name) for name in files)
-        if any([one[::2] for one in other] != [one[::2] for one in first] for other in rivals):
-            raise InputError(
-                f"In {tree.root}, {name_some(files)} split the images differently. Give one of them."
-            )
-        return first
-    if not tree.given and (found := _in_darknet_data(tree)):
-        return found
+    """`taken` are the annotation files. A `data.yaml` that sets images aside outranks any other list."""
+    described = _in_yamls(tree) or ([] if tree.given else _in_darknet_data(tree))
+    training = {image for one in described if one.split in TRAINING for image in one.images}
+    if any(one.split not in TRAINING and one.images != training for one in described):
+        return described
+    return described + [one for one in _in_files(tree, taken) if not (described and one.split in TRAINING)]
+
+
+def _in_yamls(tree: Tree) -> list[Listed]:
+    files = [name for name in tree.ending(*YAML_SUFFIXES) if tree.given in (None, name)]
+    found = {name: lists for name in files if (lists := _in_yaml(tree, name))}
+    splits = [[(one.split, one.images) for one in lists] for lists in found.values()]
+    if any(other != splits[0] for other in splits):
+        raise InputError(
+            f"In {tree.root}, {name_some(found)} split the images differently. Give one of them."
+        )
+    return next(iter(found.values()), [])
+
+
+def _in_files(tree: Tree, taken: Collection[str]) -> list[Listed]:
     names = [
         name
         for name in tree.whole_sets(*LIST_SUFFIXES, *TABLE_SUFFIXES, ".json")
@@ -50,21 +57,28 @@ def listed_splits(tree: Tree, taken: Collection[str]) -> list[Listed]:
     if tree.given:  # other tables and JSON files are then annotations that the user did not choose
         names = [name for name in names if name.lower().endswith(LIST_SUFFIXES) or _says_split(name)]
     names = [name for name in names if not words_of(name) & OTHER_TASK_WORDS] or names
+    own = {name: split_and_rest(stem_of(name))[0] for name in names}
+    plain = {name for name in names if plain_split(stem_of(name)) or _says_split(name)}
     # VOC has `val.txt`, and for each class one such as `car_val.txt`.
-    plain = [name for name in names if plain_split(stem_of(name)) or _says_split(name)]
-    others = [
-        name for name in names if split_and_rest(stem_of(name))[0] or name.lower().endswith(TABLE_SUFFIXES)
+    covered = {own[name] for name in plain}
+    names = [
+        name
+        for name in names
+        if name in plain or (own[name] not in covered if own[name] else table.has_split_column(tree, name))
     ]
-    listed = _by_split(
-        tree, [one for name in plain or others for one in _in_file(tree, name, is_plain=bool(plain))]
-    )
-    has_training = any(one.split in ("train", "unsplit") and one.images for one in listed)
+    listed = _by_split(tree, [one for name in names for one in _in_file(tree, name, is_plain=name in plain)])
+    has_training = any(one.split in TRAINING and one.images for one in listed)
     has_training |= any(
         split_and_rest(stem_of(name))[0] == "train" for name in taken if not tree.has_image_for(name)
     )
     for one in listed:
         # Test images are often withheld, and where the training images are listed none can slip in.
-        if not one.images and plain and not tree.given and not (one.split == "test" and has_training):
+        if (
+            not one.images
+            and one.origin in plain
+            and not tree.given
+            and not (one.split == "test" and has_training)
+        ):
             raise _unreadable(tree, one.origin, f"none of its images is there: {name_some(one.missing, 3)}")
     # Beside `train.txt`, VOC's `trainval.txt` would only add what `val.txt` has lost.
     exact = {folder_of(one.origin) for one in listed if one.split == "train"}
@@ -164,15 +178,15 @@ def _in_yaml(tree: Tree, name: str) -> list[Listed]:
         listed = in_lists.get((split, place or ""), Listed(split, name, set(below if place else ()), []))
         if listed.images:
             found.append(listed)
-        elif split != "test" and (place or not _is_absent(tree, split)):
+        elif split != "test" and (place or not _is_all_in_train(tree, name)):
             raise _unreadable(tree, name, f"it names {entry}, which is not there or has no image")
     return found
 
 
-def _is_absent(tree: Tree, split: Said) -> bool:
-    """Roboflow's file names a `valid` folder even for an export that is all in `train`."""
+def _is_all_in_train(tree: Tree, name: str) -> bool:
+    """Roboflow's file names a `valid` folder even for an export that has none."""
     tops = {image.partition("/")[0] for image in tree.images}
-    return split == "held-out" and bool(tops) and all(plain_split(top) in ("train", "test") for top in tops)
+    return "roboflow" in yaml_content(tree.root / name) and tops == {"train"}
 
 
 def _in_darknet_data(tree: Tree) -> list[Listed]:

@@ -64,10 +64,19 @@ def recognise(tree: Tree, *, of_boxes: bool) -> list[str]:
             return not of_boxes
         if table is not None and (CORNERS.keys() <= table.places.keys() or "objects" in table.places):
             return of_boxes and (is_given or "score" not in table.places)
-        is_other = table is not None and bool({"score", "other boxes"} & table.places.keys())
+        is_other = table is not None and _has_scores_or_boxes(table)
         return not of_boxes and (is_given or (has_labels and not is_other))
 
     return list(filter(counts, tree.whole_sets(*TABLE_SUFFIXES)))
+
+
+def has_split_column(tree: Tree, name: str) -> bool:
+    if not name.lower().endswith(TABLE_SUFFIXES):
+        return False
+    cells = {column_key(cell) for cell in re.split(r'[\r\n,;|\t"]', tree.glimpse(name)[:2000])}
+    return any(
+        key.startswith(("split", "subset", "is ")) and cells & set(own) for key, own in OPTIONAL.items()
+    )
 
 
 def header_of(text: str, tree: Tree, name: str) -> Table | None:
@@ -90,6 +99,13 @@ def read(tree: Tree, files: Sequence[str]) -> Annotations:
 def listed_images(tree: Tree, table: Table, origin: str) -> list[Annotated]:
     """Whether or not the table labels them."""
     return _listed(tree, table, _rows(table), origin)
+
+
+def _has_scores_or_boxes(table: Table) -> bool:
+    """Nothing says whether `x` and `y` are a corner or the centre."""
+    header = set(map(column_key, table.top[-1]))
+    has_sizes = {"x", "y"} <= header and bool({"w", "width"} & header) and "label" in table.places
+    return has_sizes or bool({"score", "other boxes"} & table.places.keys())
 
 
 def _rows(table: Table) -> Rows:
@@ -148,6 +164,9 @@ def _read_table(tree: Tree, table: Table, origin: str) -> list[Annotated]:
     if "label" not in table.places:
         if not (classes := _class_columns(table, rows)):
             raise no_header(table.file)
+        others = {key: place for key, place in table.places.items() if place not in classes}
+        table = table._replace(places=others)
+        listed = _listed(tree, table, [(line, table.cells(line, row), row) for line, _, row in rows], origin)
         return [
             one._replace(labels=[name for place, name in classes.items() if _truth(row, place)])
             for one, (_, _, row) in zip(listed, rows, strict=True)
@@ -211,6 +230,12 @@ def _class_columns(table: Table, rows: Rows) -> dict[int, str]:
             odd.append(f"Line {bad[0]} of {table.file} has neither 1 nor 0 in the column {name}. Mend it.")
     if classes and odd:
         raise InputError(odd[0])
+    # A class may have a known column's name, such as `camera`. It then marks only rows that no other does.
+    for place in known - {table.places["path"]} if classes else ():
+        marked = [row for _, _, row in rows if _truth(row, place)]
+        is_binary = all(_truth(row, place) is not None for _, _, row in rows)
+        if marked and is_binary and not any(_truth(row, other) for row in marked for other in classes):
+            classes[place] = table.top[-1][place].strip()
     has_marks = any(_truth(row, place) for place in classes for _, _, row in rows)
     return classes if len(classes) > 1 and has_marks else {}
 

@@ -26,7 +26,8 @@ SIGNS = {
     "Supervisely": r'"classTitle"',
     "Datumaro": r'"label_id"',
     COORDINATES: r"(?m)^(\S+[ ,\t]+)?(-?[\d.]+[ ,\t]+){3}-?[\d.]+",
-    "boxes or outlines": r'(?i)["<,;\t](b(nd)?box(es)?|bounding_?box|x_?min|polygon|vertices)\b',
+    "boxes or outlines": r'(?i)["<,;\t](b(nd)?box(es)?|bounding_?box|x_?min|polygon|vertices'
+    r"|x[,;\t] ?y[,;\t] ?w(idth)?)\b",
     "labels": r'(?i)["<](labels?|class(es|_name)?|category|annotations|species)[">]',
 }
 OF_BOXES = {"CreateML", "VIA", "Supervisely", COORDINATES, "boxes or outlines"}
