@@ -152,4 +152,5 @@ def test_any_json_is_a_list_of_distinct_names_or_refused(tmp_path_factory, tree)
     except adaptctl.InputError as error:
         assert "any.json" in str(error)
     else:
-        assert len(set(names)) == len(names) >= max(len(tree), 2)
+        stated = [name for name in names if not name.startswith("N/A")]  # which fills a gap in the indices
+        assert len(set(names)) == len(names) > 1 and len(stated) == len(tree)

@@ -21,8 +21,9 @@ def checked_labels(root: Path, annotated: list[Annotated]) -> Manifest:
         elif class_key((earlier := by_image.setdefault(one.image, one)).labels[0]) != class_key(
             one.labels[0]
         ):
+            origins = dict.fromkeys((earlier.origin, one.origin))
             raise InputError(
-                f"In {root}, {name_some({earlier.origin: 0, one.origin: 0})} labels {one.image} as both "
+                f"In {root}, {name_some(origins)} labels {one.image} as both "
                 f"{earlier.labels[0]} and {one.labels[0]}. Keep one."
             )
     paths = {root / name: by_image[name] for name in sorted(by_image)}

@@ -7,9 +7,8 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,17 +95,16 @@ class OpenImage(ExitStack):
         if not stat.S_ISREG(file.stat().st_mode):  # reading a pipe would never end
             raise ValueError("not a regular file")
         self._file = file
+        self._twin: ImageFile.ImageFile | None = None
 
-    @cached_property
-    def _image(self) -> ImageFile.ImageFile:
-        image = self._open()
-        if _is_preview(image):
-            image.seek(next(_places(image), 0))
-        return image
-
-    @cached_property
-    def _twin(self) -> ImageFile.ImageFile:
-        return self._open()
+    def __enter__(self) -> Self:
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            self._image = self._open()
+            if _is_preview(self._image):
+                self._image.seek(next(_places(self._image), 0))
+            on_failure.pop_all()
+        return self
 
     def _open(self) -> ImageFile.ImageFile:
         return self.enter_context(Image.open(self._file, formats=(*FORMATS, ODD_JPEG)))
@@ -138,6 +136,7 @@ class OpenImage(ExitStack):
             swapped := SWAPPED_BYTES.get(arguments[0] if isinstance(arguments, tuple) else arguments or "")
         ):
             return None
+        self._twin = self._twin or self._open()
         self._twin.seek(self._image.tell())
         self._twin.tile = [
             tile._replace(args=(swapped, *tile.args[1:]) if isinstance(tile.args, tuple) else swapped)

@@ -132,9 +132,9 @@ def _open(file: Path, optional: Columns | None) -> Table:
     return table
 
 
-def read_table(file: Path, optional: Columns | None = None) -> list[tuple[int, dict[str, str]]]:
+def read_table(file: Path) -> list[tuple[int, dict[str, str]]]:
     """The known cells of each row that is not empty, with its line."""
-    table = _open(file, optional)
+    table = _open(file, None)
     return [(line, table.cells(line, row)) for line, row in table.below]
 
 

@@ -72,10 +72,8 @@ def pick(
     if data.fingerprint != swept.fingerprint:
         raise InputError(f"The images in {located.folder} are not those that were swept. Give --data-dir.")
     compute = choose_compute(device, job.settings.train.precision)
-    # The digest shows which stretch the run was trained with.
-    grounds = (Ground.prepare(data, swept.settings, compute, way) for way in ("robust", "min-max"))
-    ground = next((one for one in grounds if one.weights.trunk_digest == trunk), None)
-    if ground is None:
+    ground = Ground.prepare(data, swept.settings, compute, trunk)
+    if ground.weights.trunk_digest != trunk:
         raise InputError(
             f"The weights of {swept.settings.model.backbone} are not those that were swept. "
             "Restore them, or sweep again."

@@ -17,7 +17,7 @@ DRAWN_MARK = ".adaptctl-drawn"
 
 
 def picture_folder(folder: Path, force: bool, apart_from: list[Path], ledger: Ledger) -> Output:
-    names = (name for part in (ledger.awaited(), (name for name, _ in ledger.answers())) for name in part)
+    names = ledger.names()
     return Output(folder, force, apart_from, [DRAWN_MARK, *{_drawn_path(name).parts[0] for name in names}])
 
 

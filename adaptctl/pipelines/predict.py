@@ -100,11 +100,10 @@ def predict(
             listed, awaited = ledger.enter(inputs, job=job)
             if awaited < listed:
                 log.info("Resuming: %d of %d files are done.", listed - awaited, listed)
-            if form in COCO_FORMATS and listed:
+            if form in COCO_FORMATS and listed and not ids:
                 from adaptctl.data.formats.coco_ids import ids_for
 
-                names = [*ledger.awaited(), *(name for name, _ in ledger.answers())]
-                ids = ids or ids_for(inputs.root, names, are_needed=form == "coco-results")
+                ids = ids_for(inputs.root, list(ledger.names()), are_needed=form == "coco-results")
             pictures = draw and picture_folder(Path(draw), force, [model, images, output.path], ledger)
             predictor = Predictor(file, **vars(asked))
             answer_awaited(ledger, predictor, Question(model, inputs.root, asked, device), awaited, ray=ray)

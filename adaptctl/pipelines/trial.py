@@ -12,7 +12,6 @@ from adaptctl.benchmark.domains import Domains
 from adaptctl.benchmark.run_records import Evaluation
 from adaptctl.benchmark.selection import training_domain_score
 from adaptctl.benchmark.sweep_folder import Job
-from adaptctl.data.stretching import Stretch
 from adaptctl.errors import InputError, name_some
 from adaptctl.evaluation.source_summary import SourceSummary
 from adaptctl.methods.generalization.table import ALGORITHMS
@@ -44,11 +43,11 @@ class Ground:
     int8: bool
 
     @classmethod
-    def prepare(
-        cls, data: Domains, settings: Settings, compute: Compute, stretch: Stretch = "robust"
-    ) -> Self:
+    def prepare(cls, data: Domains, settings: Settings, compute: Compute, trunk: str | None = None) -> Self:
+        """`trunk` is the digest that a stored run has. It shows which stretch that was trained with."""
         weights = initial_weights(settings.model, len(data.classes), seed=0)
-        weights = replace(weights, preprocessing=weights.preprocessing.replace(stretch=stretch))
+        if trunk is not None and trunk != weights.trunk_digest:
+            weights = replace(weights, preprocessing=weights.preprocessing.replace(stretch="min-max"))
         int8 = isinstance(data.images, FileSet) and (
             without_lossy_int8(settings, weights, data.images.files).model.int8_features
         )

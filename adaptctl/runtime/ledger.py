@@ -65,6 +65,14 @@ class Ledger:
         query = "SELECT name FROM files WHERE site = ? AND answer IS NULL ORDER BY place, name"
         return (os.fsdecode(name) for (name,) in self.database.execute(query, [os.fsencode(site)]))
 
+    def names(self, site: str = "") -> Iterator[str]:
+        """Those that are awaited, then those with an answer that is in no batch. No answer is read."""
+        query = (
+            "SELECT name FROM files WHERE site = ? AND answer IS NOT '' AND batch IS NULL "
+            "ORDER BY answer NOT NULL, place, name"
+        )
+        return (os.fsdecode(name) for (name,) in self.database.execute(query, [os.fsencode(site)]))
+
     def store(self, root: Path, answers: Iterable[tuple[str, Answer]], site: str = "") -> None:
         committed = time.monotonic()
         try:

@@ -6,8 +6,16 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from adaptctl.data.formats.annotations import Annotated, Annotations
-from adaptctl.data.formats.tree import Tree, folder_of, stem_of
-from adaptctl.data.formats.words import LABEL_WORDS, MASK_WORDS, Said, holds_images, splits_among, words
+from adaptctl.data.formats.tree import Tree, folder_of, stem_of, with_parents
+from adaptctl.data.formats.words import (
+    LABEL_WORDS,
+    MASK_WORDS,
+    TRAINING,
+    Said,
+    holds_images,
+    splits_among,
+    words,
+)
 from adaptctl.data.manifest import class_key
 from adaptctl.errors import InputError, name_some
 
@@ -98,9 +106,7 @@ class _Folders:
         self.direct = Counter(map(folder_of, tree.images))
         self._below: Counter[str] = Counter()
         for folder, count in self.direct.items():
-            while folder:
-                self._below[folder] += count
-                folder = folder_of(folder)
+            self._below.update(dict.fromkeys(with_parents(folder), count))
         self._kinds = cache(self._kinds_in)
 
     def meaning(self, folder: str) -> Meaning | None:
@@ -143,7 +149,7 @@ class _Folders:
             plain.append(splits.pop())
         elif in_class:
             pass
-        elif any(kinds[name] in ("train", "unsplit") for name in splits):
+        elif any(kinds[name] in TRAINING for name in splits):
             self._refuse_subsets(parent, plain, splits)
             return kinds | dict.fromkeys(plain, "aside")
         elif containers:

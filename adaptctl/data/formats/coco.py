@@ -14,8 +14,8 @@ from adaptctl.data.formats.annotations import (
     numbers,
     stated_size,
 )
-from adaptctl.data.formats.tree import Tree, folder_of, stem_of
-from adaptctl.data.formats.words import plain_split, split_and_rest
+from adaptctl.data.formats.tree import Tree, folder_of, split_of_file
+from adaptctl.data.formats.words import plain_split
 from adaptctl.data.manifest import Box, class_key
 from adaptctl.errors import name_some
 
@@ -42,7 +42,7 @@ def read(tree: Tree, files: Sequence[str]) -> Annotations:
     parts = {name: _read_file(tree, name) for name in files}
 
     def keys(name: str) -> set[tuple[object, ...]]:
-        place = folder_of(name), split_and_rest(stem_of(name))[0]
+        place = folder_of(name), split_of_file(name)
         return {(*place, one.written) for one in parts[name].images} if len(parts) > 1 else set()
 
     # Tools write tags and masks into a file of their own, beside that with the same images' boxes.

@@ -11,8 +11,8 @@ from adaptctl.data.formats.annotations import Annotated
 from adaptctl.data.formats.locating import located
 from adaptctl.data.formats.roots import tree_of
 from adaptctl.data.formats.siblings import for_this_task
-from adaptctl.data.formats.tree import Tree, stem_of
-from adaptctl.data.formats.words import holds_images, plain_split, split_and_rest
+from adaptctl.data.formats.tree import Tree, split_of_file, stem_of
+from adaptctl.data.formats.words import holds_images, plain_split
 from adaptctl.data.manifest import class_key
 from adaptctl.errors import InputError, name_some
 
@@ -81,7 +81,7 @@ def ids_for(folder: Path, names: Sequence[str], *, are_needed: bool) -> CocoIds 
 
 
 def _fits_split(name: str, folder: Path) -> bool:
-    own, other = plain_split(folder.name), split_and_rest(stem_of(name))[0]
+    own, other = plain_split(folder.name), split_of_file(name)
     return own is None or other in (None, own, "unsplit")
 
 

@@ -31,7 +31,7 @@ def read(tree: Tree, files: Sequence[str]) -> Annotations:
     found = Annotations()
     for name in files:
         with tree.parsing(name):
-            for line, text in enumerate(re.split(r"\r*\n|\r", tree.text(name)), start=1):
+            for line, text in tree.lines(name):
                 if text.strip():
                     found.images.append(annotated_of(json.loads(text), name, line))
     return with_class_names(tree, found)

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from adaptctl.data.formats.annotations import Annotated, Annotations
 from adaptctl.data.formats.imagefolder import with_class_names
 from adaptctl.data.formats.split_lists import LIST_SUFFIXES, PATH_AND_MORE, entries_of
-from adaptctl.data.formats.tree import Tree, stem_of
-from adaptctl.data.formats.words import LABEL_WORDS, plain_split, split_and_rest, words
+from adaptctl.data.formats.tree import Tree, split_of_file, stem_of
+from adaptctl.data.formats.words import LABEL_WORDS, plain_split, words
 
 ONE_CLASS = re.compile(r"\d+|[^\W\d][^\t,;]*")
 
 
 def recognise(tree: Tree) -> list[str]:
     def is_list(name: str) -> bool:
-        is_named = split_and_rest(stem_of(name))[0] or LABEL_WORDS & set(words(stem_of(name)))
+        is_named = split_of_file(name) or LABEL_WORDS & set(words(stem_of(name)))
         lines = [line.strip() for line in tree.glimpse(name).splitlines()[:20] if line.strip()]
         matches = [PATH_AND_MORE.fullmatch(line) for line in lines]
         are_labels = all(

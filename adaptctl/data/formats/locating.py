@@ -98,6 +98,8 @@ class Place:
 
 def located(tree: Tree, annotated: Sequence[Annotated]) -> list[Annotated]:
     """With `image` filled in, where it is there."""
+    if all(one.image for one in annotated):
+        return list(annotated)
     finder = _Finder(tree)
     matches = [None if one.image else finder.match(one) for one in annotated]
     finder.settle(filter(None, matches))

@@ -27,13 +27,12 @@ from adaptctl.data.formats.locating import located
 from adaptctl.data.formats.roots import tree_of
 from adaptctl.data.formats.siblings import for_this_task, with_damaged_twins
 from adaptctl.data.formats.split_lists import listed_splits
-from adaptctl.data.formats.tree import Tree, folder_of, stem_of
+from adaptctl.data.formats.tree import Tree, folder_of, split_of_file
 from adaptctl.data.formats.unsupported import OF_BOXES, OTHER_TABLE, not_read, unsupported_files
 from adaptctl.data.formats.user_split import with_user_split
 from adaptctl.data.formats.words import (
     LABEL_WORDS,
     holds_images,
-    split_and_rest,
     words_of,
 )
 from adaptctl.errors import InputError, name_some
@@ -185,7 +184,7 @@ class Recognised:
         images = located(tree, found.images)
         annotated, origins = {one.image for one in images if one.image}, {one.origin for one in images}
         for file in (file for file in self._files[name] if file not in origins and name.endswith("table")):
-            if split_and_rest(stem_of(file))[0] in ("train", "held-out"):
+            if split_of_file(file) in ("train", "held-out"):
                 raise InputError(f"{tree.root / file} names no image. Export it again, or move it away.")
         if not annotated:
             raise InputError(

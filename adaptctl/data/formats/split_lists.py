@@ -11,12 +11,18 @@ from adaptctl.data.formats import table
 from adaptctl.data.formats.annotations import Annotated
 from adaptctl.data.formats.data_yaml import entries_under, yaml_content
 from adaptctl.data.formats.locating import located
-from adaptctl.data.formats.tree import Tree, folder_of, image_key, stem_of
-from adaptctl.data.formats.words import OTHER_TASK_WORDS, Said, plain_split, split_and_rest, words, words_of
+from adaptctl.data.formats.tree import Tree, folder_of, image_key, split_of_file, stem_of
+from adaptctl.data.formats.words import (
+    OTHER_TASK_WORDS,
+    TRAINING,
+    Said,
+    plain_split,
+    words,
+    words_of,
+)
 from adaptctl.data.text_files import TABLE_SUFFIXES, YAML_SUFFIXES, path_key
 from adaptctl.errors import InputError, name_some
 
-TRAINING = ("train", "unsplit")
 LIST_SUFFIXES = (".txt", ".lst", ".list")
 PATH_AND_MORE = re.compile(rf"(?i)(.*?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))\"?[\s,;]+(\S.*)")
 
@@ -57,7 +63,7 @@ def _in_files(tree: Tree, taken: Collection[str]) -> list[Listed]:
     if tree.given:  # other tables and JSON files are then annotations that the user did not choose
         names = [name for name in names if name.lower().endswith(LIST_SUFFIXES) or _says_split(name)]
     names = [name for name in names if not words_of(name) & OTHER_TASK_WORDS] or names
-    own = {name: split_and_rest(stem_of(name))[0] for name in names}
+    own = {name: split_of_file(name) for name in names}
     plain = {name for name in names if plain_split(stem_of(name)) or _says_split(name)}
     # VOC has `val.txt`, and for each class one such as `car_val.txt`.
     covered = {own[name] for name in plain}
@@ -68,9 +74,7 @@ def _in_files(tree: Tree, taken: Collection[str]) -> list[Listed]:
     ]
     listed = _by_split(tree, [one for name in names for one in _in_file(tree, name, is_plain=name in plain)])
     has_training = any(one.split in TRAINING and one.images for one in listed)
-    has_training |= any(
-        split_and_rest(stem_of(name))[0] == "train" for name in taken if not tree.has_image_for(name)
-    )
+    has_training |= any(split_of_file(name) == "train" for name in taken if not tree.has_image_for(name))
     for one in listed:
         # Test images are often withheld, and where the training images are listed none can slip in.
         if (
@@ -95,7 +99,7 @@ def _says_split(name: str) -> bool:
 
 def entries_of(tree: Tree, name: str) -> Iterator[tuple[int, str, str]]:
     """For each line of a list: its number, the image, and what follows that."""
-    for line, text in enumerate(re.split(r"\r*\n|\r", tree.text(name)), start=1):
+    for line, text in tree.lines(name):
         text = text.strip().strip('"')
         if match := PATH_AND_MORE.fullmatch(text):
             yield line, match[1], match[2]
@@ -114,7 +118,7 @@ def _in_list(tree: Tree, name: str, split: Said | None) -> list[Annotated]:
 
 
 def _in_file(tree: Tree, name: str, *, is_plain: bool) -> list[Annotated]:
-    own = split_and_rest(stem_of(name))[0]
+    own = split_of_file(name)
     names_several = _says_split(name) and own == "unsplit"  # as `train_test_split` does
     own = None if names_several else own
     if not is_plain and (name.lower().endswith(".json") or not tree.mentions_images(name)):

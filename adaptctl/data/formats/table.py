@@ -165,8 +165,9 @@ def _read_table(tree: Tree, table: Table, origin: str) -> list[Annotated]:
         if not (classes := _class_columns(table, rows)):
             raise no_header(table.file)
         others = {key: place for key, place in table.places.items() if place not in classes}
-        table = table._replace(places=others)
-        listed = _listed(tree, table, [(line, table.cells(line, row), row) for line, _, row in rows], origin)
+        if others != table.places:  # a class has a known column's name
+            table = table._replace(places=others)
+            listed = _listed(tree, table, [(n, table.cells(n, row), row) for n, _, row in rows], origin)
         return [
             one._replace(labels=[name for place, name in classes.items() if _truth(row, place)])
             for one, (_, _, row) in zip(listed, rows, strict=True)

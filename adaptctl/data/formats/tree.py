@@ -4,7 +4,7 @@ import json
 import re
 from codecs import BOM_UTF8
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
@@ -16,6 +16,7 @@ from xml.etree.ElementTree import Element
 from defusedxml import ElementTree
 
 from adaptctl.data.files import is_image
+from adaptctl.data.formats.words import Said, split_and_rest
 from adaptctl.data.text_files import MAX_SET_BYTES, YAML_SUFFIXES, path_key, read_text
 from adaptctl.errors import InputError
 
@@ -48,6 +49,27 @@ def image_key(name: str) -> str:
     return last.rpartition(".")[0] if is_image(last) else last
 
 
+def with_parents(folder: str) -> list[str]:
+    """From the root, which is "", down to the folder itself."""
+    parts = folder.split("/") if folder else []
+    return ["/".join(parts[:depth]) for depth in range(len(parts) + 1)]
+
+
+def subfolders_of(files: Iterable[str]) -> dict[str, set[str]]:
+    """For each folder, the names of those in it that lead to any of the files."""
+    inner: dict[str, set[str]] = defaultdict(set)
+    for folder in set(map(folder_of, files)):
+        while folder:
+            folder, _, name = folder.rpartition("/")
+            inner[folder].add(name)
+    return inner
+
+
+def split_of_file(name: str) -> Said | None:
+    """What any word of its own name says, as `instances_val2017.json` does."""
+    return split_and_rest(stem_of(name))[0]
+
+
 class Tree:
     def __init__(self, root: Path, names: Sequence[str], given: str | None = None) -> None:
         self.root = root
@@ -72,12 +94,7 @@ class Tree:
     @cached_property
     def subfolders(self) -> dict[str, set[str]]:
         """For each folder, the names of those in it that lead to images."""
-        inner: dict[str, set[str]] = defaultdict(set)
-        for folder in set(map(folder_of, self.images)):
-            while folder:
-                folder, _, name = folder.rpartition("/")
-                inner[folder].add(name)
-        return inner
+        return subfolders_of(self.images)
 
     def ending(self, *endings: str) -> list[str]:
         return [name for name in self.others if name.lower().endswith(endings)]
@@ -118,6 +135,10 @@ class Tree:
 
     def text(self, name: str) -> str:
         return read_text(self.root / name, MAX_SET_BYTES)
+
+    def lines(self, name: str) -> Iterator[tuple[int, str]]:
+        """Each with its number. Unlike `splitlines`, only CR and LF end one."""
+        return enumerate(re.split(r"\r*\n|\r", self.text(name)), start=1)
 
     def json(self, name: str) -> Any:
         with self.parsing(name):

@@ -8,13 +8,19 @@ from functools import cache
 from adaptctl.data.formats.annotations import Annotated
 from adaptctl.data.formats.class_folders import unnamed_split
 from adaptctl.data.formats.split_lists import Listed
-from adaptctl.data.formats.tree import Tree, folder_of, stem_of
-from adaptctl.data.formats.words import OTHER_TASK_WORDS, Said, split_and_rest, splits_among, words_of
+from adaptctl.data.formats.tree import Tree, folder_of, split_of_file, subfolders_of, with_parents
+from adaptctl.data.formats.words import (
+    OTHER_TASK_WORDS,
+    TRAINING,
+    Said,
+    splits_among,
+    words_of,
+)
 from adaptctl.data.manifest import class_key
 from adaptctl.errors import InputError, name_some
 
 STRONGEST_FIRST: tuple[Said, ...] = ("held-out", "test", "spare", "train", "unsplit")
-FOR_TRAINING = ("train", "unsplit", None)
+FOR_TRAINING = (*TRAINING, None)
 MORE_TRAINING = {"default", "extra", "additional", "aug", "augmented", "background", "backgrounds"}
 BY_NAME = "the names of its folders and files"
 TITLES = {"train": "training", "held-out": "validation"}
@@ -94,19 +100,15 @@ class _Namer:
     def __init__(self, tree: Tree, annotated: Sequence[Annotated], classes: Collection[str]) -> None:
         files = {one.origin for one in annotated if not one.alone}
         # The name of an only file, such as `field_test.json`, says less than the folders do.
-        self._files_differ = len({split_and_rest(stem_of(name))[0] for name in files}) > 1
+        self._files_differ = len({split_of_file(name) for name in files}) > 1
         self._has_trains = "train" in map(class_key, classes)
-        siblings = defaultdict(set, {folder: set(names) for folder, names in tree.subfolders.items()})
-        for folder in set(map(folder_of, tree.others)):
-            while folder:
-                folder, _, name = folder.rpartition("/")
-                siblings[folder].add(name)
+        siblings = subfolders_of((*tree.images, *tree.others))
         self._splits = {folder: splits_among(names) for folder, names in siblings.items()}
         self.of_folder = cache(self._of_folder)
 
     def split_of(self, one: Annotated) -> Said | None:
         own = class_key(one.labels[0]) if one.labels else ""
-        of_file = None if one.alone else split_and_rest(stem_of(one.origin))[0]
+        of_file = None if one.alone else split_of_file(one.origin)
         of_origin, of_image = (self.of_folder(folder_of(name or ""), own) for name in (one.origin, one.image))
         if one.alone and of_image not in FOR_TRAINING:
             return of_image
@@ -179,7 +181,7 @@ def _require_every_split(
     """If one is lost, the other would take its place."""
     found = {"train" if split in FOR_TRAINING else split for split in said.values()}
     for split in (split for split in ("train", "held-out") if split not in found):
-        names = ("train", "unsplit") if split == "train" else (split,)
+        names = TRAINING if split == "train" else (split,)
         lost = [
             f"none of the images that {one.origin} names is there"
             for one, by_name in zip(annotated, named, strict=True)
@@ -192,13 +194,13 @@ def _require_every_split(
                 if one.split in names and one.images.isdisjoint(said)
             ]
         if not tree.given and not lists:
-            labelled = {above for folder in set(map(folder_of, said)) for above in _with_parents(folder)}
+            labelled = {above for folder in set(map(folder_of, said)) for above in with_parents(folder)}
             lost += [
                 f"{folder} has no labels that can be read"
                 for folder in sorted({folder_of(image) for image in tree.images if image not in said})
                 if namer.of_folder(folder) in names and not words_of(folder) & OTHER_TASK_WORDS
                 if any(
-                    folder_of(above) in labelled and namer.of_folder(above) for above in _with_parents(folder)
+                    folder_of(above) in labelled and namer.of_folder(above) for above in with_parents(folder)
                 )
             ]
         if lost:
@@ -206,8 +208,3 @@ def _require_every_split(
                 f"The {TITLES[split]} split of {tree.root} cannot be read: {lost[0]}. Mend that, or give "
                 "only the annotation file or the folder that you mean."
             )
-
-
-def _with_parents(folder: str) -> list[str]:
-    parts = folder.split("/")
-    return ["/".join(parts[:depth]) for depth in range(len(parts) + 1)]

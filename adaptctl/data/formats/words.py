@@ -11,6 +11,7 @@ from adaptctl.data.manifest import Split
 Said = Split | Literal["spare", "unsplit"]
 """`spare` is held out if nothing else is, and otherwise test. `unsplit` trains, unless more is said."""
 
+TRAINING: tuple[Said, ...] = ("train", "unsplit")
 SPLIT_WORDS: dict[str, Said] = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "validating", "dev"), "held-out"),
