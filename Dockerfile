@@ -1,4 +1,4 @@
-# docker build --target slim --tag adaptctl:slim .    predict, validate and doctor, on a CPU
+# docker build --target slim --tag adaptctl:slim .    what a site needs, on a CPU, with no torch
 # docker build --target full --tag adaptctl .         everything; run it with --gpus all for CUDA
 
 FROM python:3.11-slim-bookworm AS source

@@ -50,6 +50,6 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 def needs_full_install(error: ModuleNotFoundError) -> InputError:
     return InputError(
-        f"This needs {error.name}, which is not installed. A slim install runs only `predict`, `doctor`, and "
-        "`validate` on an ONNX file. For the rest, run `pip install .` in adaptctl's folder."
+        f"This needs {error.name}, which is not installed. A slim install runs ONNX files, and "
+        "adapts a classifier's head with `auto`. For the rest, run `pip install .` in adaptctl's folder."
     )

@@ -4,14 +4,21 @@ import atexit
 import ctypes
 import functools
 import gc
+import importlib.util
 import os
 import platform
+import re
+import shutil
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
+from adaptctl.errors import InputError
+
+FEWEST_SHARED_ROWS = 4_000
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -37,9 +44,8 @@ def usable_cores() -> int:
 
 
 def collect_garbage_seldom() -> None:
-    """For a process of adaptctl's own. torch and MLflow make a million lasting objects as they
-    load, and Python
-    would search them all for cycles many times over, and once more at the exit.
+    """For a process of adaptctl's own. torch and MLflow make a million lasting objects as they load, and
+    Python would search them all for cycles many times over, and once more at the exit.
     """
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
@@ -52,6 +58,15 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(trim_threshold, 2**31 - 1)
         libc.mallopt(mmap_threshold, 2**30)
+
+
+def threads_for(rows: int) -> AbstractContextManager[object]:
+    """For numpy's products. Its threads wait for each other at every step, so beside any other program,
+    small ones take many times as long as on one thread.
+    """
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1, "blas") if rows < FEWEST_SHARED_ROWS else nullcontext()
 
 
 def chunked(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
@@ -74,3 +89,16 @@ def map_ahead(work: Callable[[Item], Result], items: Iterable[Item], chunk: int 
             yield from pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def has_nvidia_driver() -> bool:
+    return shutil.which("nvidia-smi") is not None
+
+
+def check_device_name(name: str) -> None:
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9]\d?))?", name):
+        raise InputError(f"Unknown --device '{name}'. Use auto, cpu, cuda, cuda:N or mps.")
+
+
+def has_torch() -> bool:
+    return importlib.util.find_spec("torch") is not None

@@ -12,7 +12,7 @@ from scenes import TINY, write_scenes
 
 import adaptctl
 from adaptctl.commands.app import main
-from adaptctl.pipelines import export_images
+from adaptctl.tasks import exporting
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -31,7 +31,7 @@ def private_home(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def brief_exports():
     """Most tests export only to see that it works, and need no summary of 256 images."""
-    export_images.MOST_IMAGES = 64
+    exporting.MOST_IMAGES = 64
 
 
 @pytest.fixture

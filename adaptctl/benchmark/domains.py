@@ -5,18 +5,17 @@ import logging
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from adaptctl.arrays import Indices
 from adaptctl.benchmark.datasets import Located
 from adaptctl.data.files import visible_folders
 from adaptctl.data.labelled import LabelledData
 from adaptctl.data.manifest import Manifest
+from adaptctl.data.settings import DataSettings
+from adaptctl.encoders.image_sets import ArraySet, FileSet, ImageSet
 from adaptctl.errors import InputError, name_some
 from adaptctl.records import digest_of
-from adaptctl.settings.schema import DataSettings
 from adaptctl.settings.search import seed_hash
-from adaptctl.training.image_sets import ArraySet, FileSet, ImageSet
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +27,13 @@ class Domains:
     folder_names: list[str]
     classes: list[str]
     images: ImageSet
-    labels: Tensor
-    domains: Tensor
+    labels: Indices
+    domains: Indices
     fingerprint: str
 
-    def split(self, domain: int, trial_seed: int, holdout_fraction: float) -> tuple[Tensor, Tensor]:
+    def split(self, domain: int, trial_seed: int, holdout_fraction: float) -> tuple[Indices, Indices]:
         """The indices of `in` and `out`."""
-        own = (self.domains == domain).nonzero().flatten()
+        own = np.flatnonzero(self.domains == domain)
         shuffled = own[np.random.RandomState(seed_hash(trial_seed, domain)).permutation(len(own))]
         out = int(len(own) * holdout_fraction)
         if not out:
@@ -76,7 +75,7 @@ def load_domains(located: Located) -> tuple[Domains, Manifest | None]:
     names = list(kind.domains or folders)
     if kind.generate:
         made = kind.generate(located.folder)
-        pixels, labels, domains = map(torch.from_numpy, made[:3])
+        pixels, labels, domains = made[:3]
         fingerprint = digest_of([hashlib.sha256(part.data).hexdigest() for part in made[:3]])
         return Domains(
             located.name, names, folders, made.classes, ArraySet(pixels), labels, domains, fingerprint
@@ -93,8 +92,8 @@ def load_domains(located: Located) -> tuple[Domains, Manifest | None]:
         )
     classes = manifest.classes
     index = {name: position for position, name in enumerate(classes)}
-    labels = torch.tensor([index[sample.label] for sample in samples])
-    domains = torch.tensor([sample.domain for sample in samples])
+    labels = np.array([index[sample.label] for sample in samples])
+    domains = np.array([sample.domain for sample in samples])
     fingerprint = digest_of([(sample.domain, sample.digest, sample.label) for sample in samples])
     images = FileSet(manifest.files(samples))
     return (

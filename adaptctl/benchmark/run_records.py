@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
+from adaptctl.artifacts.layout import DONE_FILE, RECORDS_FILE, RESULTS_FILE
 from adaptctl.errors import InputError
-from adaptctl.models.layout import DONE_FILE, RECORDS_FILE, RESULTS_FILE
 from adaptctl.records import first_problem
 from adaptctl.runtime.rows import write_csv
 

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from pydantic import Field, JsonValue
 
+from adaptctl.artifacts.layout import DONE_FILE, RECORDS_FILE
 from adaptctl.benchmark.run_records import DIVERGED_FILE, RunRecords, read_run
 from adaptctl.errors import InputError, name_some
-from adaptctl.models.layout import DONE_FILE, RECORDS_FILE
+from adaptctl.methods.settings import Settings
 from adaptctl.records import Record, StoredRecord
-from adaptctl.settings.schema import Settings
 
 PLAN_FILE = "sweep.json"
 JOB_FILE = "job.json"

@@ -8,7 +8,9 @@ from adaptctl.commands import shared
 
 
 def adapt(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="The source model's folder.")],
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="The source model's folder, or a classifier's ONNX file.")
+    ],
     site: Annotated[Path, typer.Argument(metavar="SITE", help="A folder of images, at any depth.")],
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model folder to write.")],
     method: shared.Method = None,
@@ -17,7 +19,7 @@ def adapt(
     no_guard: shared.NoGuard = False,
     current: Annotated[
         Path | None,
-        typer.Option(metavar="MODEL", help="The site's present model, which the candidate must beat."),
+        typer.Option(metavar="MODEL", help="The site's deployed model, which the candidate must beat."),
     ] = None,
     also: shared.Also = None,
     upload_thumbnails: shared.UploadThumbnails = False,
@@ -33,6 +35,7 @@ def adapt(
 
     Example: adaptctl adapt source-model gate-camera --out gate-model
     """
+    shared.start_tracking()
     settings = shared.overrides(assignments)
     result = adaptctl.adapt(
         model,

@@ -8,7 +8,9 @@ from adaptctl.commands import shared
 
 
 def export(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder.")],
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="A model folder, or a classifier's ONNX file.")
+    ],
     out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],
     images: Annotated[
         Path | None,
@@ -23,14 +25,15 @@ def export(
     force: shared.Force = False,
     as_json: shared.AsJson = False,
 ) -> None:
-    """Write one self-describing ONNX file, verified against torch.
+    """Write one self-describing ONNX file, verified against the model.
 
     Example: adaptctl export gate-model --out gate.onnx
     """
+    shared.start_tracking()
     shared.note_idle_settings(profile, assignments)
     result = adaptctl.export_onnx(model, out, images=images, int8=int8, fp16=fp16, device=device, force=force)
     lines = [
-        f"Agrees with torch within {result.largest_difference:.1e} "
+        f"Agrees with the model within {result.largest_difference:.1e} "
         f"on {result.images} {result.verified_on} images.",
         f"Wrote {result.file} ({result.bytes / 1e6:.1f} MB), with the {result.deployed} weights.",
     ]

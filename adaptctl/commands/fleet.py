@@ -30,21 +30,21 @@ def history(
         (one.date[:16], one.kind, one.candidate_id or "-", one.verdict, one.model_id or "-")
         for one in result.events
     ]
-    in_use = "in use, pinned" if result.pinned else "in use"
+    state = "deployed, pinned" if result.pinned else "deployed"
     models = [
         (
             one.model_id,
             one.origin,
             one.precision or "-",
             one.dates[-1][:16] if one.dates else "-",
-            in_use * one.deployed,
+            state * one.deployed,
         )
         for one in result.models
     ]
     lines = [
-        *plain_table(("date (UTC)", "event", "candidate", "verdict", "then in use"), events, left=5),
+        *plain_table(("date (UTC)", "event", "candidate", "verdict", "then deployed"), events, left=5),
         "",
-        *plain_table(("model", "origin", "precision", "last put in use", ""), models, left=5),
+        *plain_table(("model", "origin", "precision", "last deployed", ""), models, left=5),
     ]
     shared.show(result, as_json, lines)
 
@@ -68,7 +68,7 @@ def deploy(
     device: shared.Device = "auto",
     as_json: shared.AsJson = False,
 ) -> None:
-    """Put a model in use at a site, at once.
+    """Deploy a model at a site, at once.
 
     MODEL is previous, source, candidate, an id from `adaptctl history`, a model folder or an ONNX file.
 

@@ -39,7 +39,7 @@ def gate(
         seed=seed,
         device=device,
     )
-    from adaptctl.benchmark.gate_reports import as_lines
+    from adaptctl.gates.reports import as_lines
 
     ending = (
         f"Recorded {result.baseline}."

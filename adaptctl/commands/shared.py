@@ -14,7 +14,7 @@ from adaptctl.errors import CheckFailed, name_some
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
-    from adaptctl.pipelines.carrying_out import AdaptResult
+    from adaptctl.pipelines.adapt import AdaptResult
 
 Profile = Annotated[
     str | None,
@@ -90,16 +90,16 @@ def overrides(assignments: list[str] | None, **flags: object) -> dict[str, objec
 
 
 def hparams(text: str | None) -> dict[str, object]:
-    from adaptctl.settings.hyperparameters import parse_hparams
+    from adaptctl.methods.generalization.recipe import parse_hparams
 
     return parse_hparams(text)
 
 
 def note_idle_settings(profile: str | None, assignments: list[str] | None) -> None:
     if profile or assignments:
-        from adaptctl.settings import profiles
+        from adaptctl.tasks import table
 
-        profiles.note_idle_settings(profile, overrides(assignments))
+        table.note_idle_settings(profile, overrides(assignments))
 
 
 def show(result: "DataclassInstance", as_json: bool, lines: Iterable[str]) -> None:
@@ -134,3 +134,9 @@ def require_none_failed(failed: Mapping[str, str], what: str) -> None:
         raise CheckFailed(
             f"{len(failed)} {what} failed: {name_some(failed, 3)}. The same command tries them again."
         )
+
+
+def start_tracking() -> None:
+    from adaptctl.tracking import run
+
+    run.start_tracking()

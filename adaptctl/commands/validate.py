@@ -31,8 +31,6 @@ def validate(
 
     Example: adaptctl validate gate.onnx labelled-photos --out scores
     """
-    from adaptctl.pipelines.validate import ValidateResult
-
     settings = shared.overrides(assignments)
     result = adaptctl.validate(
         model,
@@ -44,18 +42,10 @@ def validate(
         device=device,
         force=force,
     )
-    if isinstance(result, ValidateResult):
-        rows = [
-            (name, one.images, *map(shared.percent, (one.recall, one.precision, one.f1)))
-            for name, one in result.per_class.items()
-        ]
-        per_class = plain_table(("class", "images", "recall", "precision", "F1"), rows)
-    else:
-        rows = [
-            (name, one.boxes, *map(shared.percent, (one.ap50, one.ap)))
-            for name, one in result.per_class.items()
-        ]
-        per_class = plain_table(("class", "boxes", "AP50", "COCO AP"), rows)
+    header, rows = result.class_table()
+    per_class = plain_table(
+        header, [(name, count, *map(shared.percent, scores)) for name, count, scores in rows]
+    )
     models = {"model": result.headline()} | ({"source": result.source} if result.source else {})
     overall = [
         (

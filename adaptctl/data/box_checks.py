@@ -11,11 +11,11 @@ from adaptctl.data.formats.annotations import Annotated, Annotations
 from adaptctl.data.formats.tree import Tree, folder_of
 from adaptctl.data.images import decode
 from adaptctl.data.manifest import Box, BoxManifest, BoxSample
+from adaptctl.data.settings import BoxDataSettings
 from adaptctl.errors import InputError, name_some, unknown_name
 from adaptctl.hardware import map_ahead
 from adaptctl.progress import track
 from adaptctl.records import file_digest
-from adaptctl.settings.detection import BoxDataSettings
 
 CLIPPED = "boxes clipped to the image"
 OUTSIDE = "boxes outside the image, dropped"

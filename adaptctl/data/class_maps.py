@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 
 from adaptctl.data.manifest import BoxManifest, class_key
+from adaptctl.data.settings import ClassMap
 from adaptctl.errors import unknown_name
-from adaptctl.settings.detection import ClassMap
 
 
 def new_names(classes: Sequence[str], class_map: ClassMap) -> dict[str, str | None]:

@@ -117,3 +117,8 @@ def warn_of_pages(files: Iterable[Path]) -> None:
             "Left out %d further pages of %d files, and read the first: %s. Save each page as a file.",
             *(sum(paged.values()) - len(paged), len(paged), name_some(paged)),
         )
+
+
+def at_hand(files: Sequence[ImageFile]) -> list[ImageFile]:
+    present = set(hash_images([file.path for file in files], decode=False)[0])
+    return [file for file in files if file in present]

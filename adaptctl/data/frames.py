@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat
 from adaptctl.data.images import Picture, Pixels, decode
 from adaptctl.data.stretching import RecordedStretch
 from adaptctl.records import Record
-from adaptctl.settings.schema import Side
+from adaptctl.settings.values import Side
 
 
 class Framing(Record):
@@ -24,6 +24,10 @@ class Framing(Record):
     antialias: bool = True
     """Without it, images are decoded whole and resized as torchvision's detectors do it."""
     stretch: RecordedStretch = "min-max"
+
+    def shape(self) -> tuple[int, int]:
+        """The height and width of a square frame."""
+        return self.size, self.size
 
     def scale(self, width: int, height: int) -> float:
         return min(self.size / min(width, height), self.max_size / max(width, height))

@@ -1,18 +1,21 @@
 """The one path from an image file to pixels, for every stage."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Annotated, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from adaptctl.data.decoding import Decoded, OpenImage, UnreadableImage, explaining_faults
 from adaptctl.data.stretching import RecordedStretch, Stretch
 from adaptctl.records import Record
-from adaptctl.settings.schema import Interpolation, Side
+from adaptctl.settings.values import Interpolation, Side
 
+Result = TypeVar("Result")
 Pixels = NDArray[np.uint8]
 Vector = NDArray[np.float32]
 Picture = Path | Image.Image
@@ -32,6 +35,15 @@ class Preprocessing(Record):
     reduced_decoding: bool = True
     """Let JPEG decode at a half, a quarter or an eighth of its size, while that is at least `resize`."""
     stretch: RecordedStretch = "min-max"
+    width: Annotated[Side | None, Field(exclude_if=lambda width: width is None)] = None
+    """Only for a model whose input is not square. `size` and `resize` are then heights."""
+    crop_rounds_down: Annotated[bool, Field(exclude_if=lambda down: not down)] = False
+    """As Hugging Face's processors do with an odd margin. torchvision and timm round it to the even side."""
+
+    def shape(self, height: int | None = None) -> tuple[int, int]:
+        """The height and width that the model takes, or the same proportions at another height."""
+        height = height or self.size
+        return height, height * (self.width or self.size) // self.size
 
 
 def open_upright(path: Picture, at_least: int | None = None, stretch: Stretch = "robust") -> Image.Image:
@@ -47,18 +59,23 @@ def decode(path: Picture, at_least: int | None = None, stretch: Stretch = "robus
 
 
 def load_pixels(path: Picture, preprocessing: Preprocessing, side: int | None = None) -> Pixels:
-    """The central `side` x `side` x 3 of the resized image; by default, what the model takes."""
-    resize, side = preprocessing.resize, side or preprocessing.size
-    image = open_upright(path, resize if preprocessing.reduced_decoding else None, preprocessing.stretch)
+    """The centre of the resized image, `side` high; by default, what the model takes."""
+    height, width = preprocessing.shape(preprocessing.resize)
+    longer = max(height, width)
+    image = open_upright(path, longer if preprocessing.reduced_decoding else None, preprocessing.stretch)
     resampling = Image.Resampling[preprocessing.interpolation.upper()]
-    width = height = resize
     if preprocessing.keep_aspect:
         # Rounded as torchvision does, so that an imported model sees the pixels it was trained on.
-        width, height = (resize * length // min(image.size) for length in image.size)
-        if max(width, height) > 100 * resize:
+        width, height = (
+            max(width, height * image.width // image.height),
+            max(height, width * image.height // image.width),
+        )
+        if max(width, height) > 100 * longer:
             raise UnreadableImage(path, "one side is over 100 times the other")
-    left, top = round((width - side) / 2), round((height - side) / 2)
-    return np.asarray(image.resize((width, height), resampling))[top : top + side, left : left + side]
+    rows, columns = preprocessing.shape(side)
+    whole = math.floor if preprocessing.crop_rounds_down else round
+    left, top = whole((width - columns) / 2), whole((height - rows) / 2)
+    return np.asarray(image.resize((width, height), resampling))[top : top + rows, left : left + columns]
 
 
 def try_load_pixels(path: Picture, preprocessing: Preprocessing) -> Pixels | UnreadableImage:
@@ -75,3 +92,12 @@ def run_readable(
     readable = [pixels for pixels in loaded if isinstance(pixels, np.ndarray)]
     vectors = iter(model(np.stack(readable)) if readable else ())
     return [item if isinstance(item, UnreadableImage) else next(vectors) for item in loaded]
+
+
+def all_readable(results: Iterable[Result | UnreadableImage]) -> list[Result]:
+    readable = []
+    for result in results:
+        if isinstance(result, UnreadableImage):
+            raise result
+        readable.append(result)
+    return readable

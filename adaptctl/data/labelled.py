@@ -25,10 +25,9 @@ from adaptctl.data.manifest import (
     is_prepared,
     read_manifest,
 )
+from adaptctl.data.settings import BoxDataSettings, ClassMap, DataSettings
 from adaptctl.data.splits import hold_out, keep_duplicates_together
 from adaptctl.errors import InputError, name_some
-from adaptctl.settings.detection import BoxDataSettings, ClassMap
-from adaptctl.settings.schema import DataSettings
 
 log = logging.getLogger(__name__)
 

@@ -1,16 +1,17 @@
 """The manifest: what every reader makes of labelled data, and every later stage takes."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Generic, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from adaptctl.data.files import ImageFile, hash_images, is_image, walk_files
+from adaptctl.data.settings import ClassMap
 from adaptctl.errors import InputError, name_some
 from adaptctl.records import Record, StoredRecord, digest_of, read_by_task
-from adaptctl.settings.detection import ClassMap
 
 MANIFEST_FILE = "dataset.json"
 Split = Literal["train", "held-out", "test"]
@@ -61,6 +62,15 @@ class Sample(Entry):
     label: str
 
 
+class Contents(NamedTuple):
+    per_class: dict[str, int]
+    """Images, or boxes."""
+    boxes: int = 0
+    empty_images: int = 0
+    ignored_regions: int = 0
+    repairs: Mapping[str, list[str]] = {}
+
+
 class Manifest(Listing[Sample]):
     task: Literal["classification"] = "classification"
 
@@ -72,6 +82,10 @@ class Manifest(Listing[Sample]):
     def fingerprint(self) -> str:
         """Of the images' content and labels. Names, places and the split do not enter it."""
         return digest_of(sorted((sample.digest, sample.label) for sample in self.samples))
+
+    def contents(self) -> Contents:
+        counts = Counter(sample.label for sample in self.samples)
+        return Contents({name: counts[name] for name in self.classes})
 
 
 class Box(NamedTuple):
@@ -108,6 +122,14 @@ class BoxManifest(Listing[BoxSample]):
     @property
     def fingerprint(self) -> str:
         return digest_of(sorted((s.digest, sorted(map(repr, map(tuple, s.boxes)))) for s in self.samples))
+
+    def contents(self) -> Contents:
+        counts = Counter(box.label for sample in self.samples for box in sample.objects)
+        empty = sum(not sample.objects for sample in self.samples)
+        ignored = sum(len(sample.boxes) for sample in self.samples) - counts.total()
+        return Contents(
+            {name: counts[name] for name in self.classes}, counts.total(), empty, ignored, self.repairs
+        )
 
 
 def escapes(relative: str) -> bool:

@@ -2,13 +2,13 @@
 
 import logging
 import random
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
-from adaptctl.data.files import ImageFile, find_images, hash_images, warn_of_pages
+from adaptctl.data.files import ImageFile, find_images, hash_images, warn_of_pages, warn_unreadable
 from adaptctl.data.manifest import MANIFEST_FILE, escapes, is_prepared, read_manifest
 from adaptctl.data.text_files import ANNOTATION_SUFFIXES
 from adaptctl.errors import InputError
@@ -58,7 +58,7 @@ class Disagreement(Record):
 
 
 class SpotCheck(Record):
-    """A random sample of the scenes on which the candidate and the incumbent disagree."""
+    """A random sample of the scenes on which the candidate and the deployed model disagree."""
 
     scenes: PositiveInt
     changed_scenes: NonNegativeInt
@@ -78,6 +78,12 @@ class SiteRecord(StoredRecord):
     current_source: str | None = None
     """The id of the source model that the `current` weights are, or were adapted from."""
 
+    @classmethod
+    def of(cls, root: Path, files: Sequence[ImageFile], spot_check: SpotCheck) -> Self:
+        paths = [file.path.relative_to(root).as_posix() for file in files]
+        sample = {file.path.relative_to(root).as_posix(): file.digest for file in summarised(files)}
+        return cls(root=str(root.resolve()), paths=paths, spot_check=spot_check, digests=sample)
+
     def abridged(self) -> Self:
         """Enough to find the sample again, in a size that does not grow with the site."""
         paths = list(self.digests) or self.paths[:MOST_SUMMARISED]
@@ -95,3 +101,29 @@ class SiteRecord(StoredRecord):
         if outside := next(filter(escapes, paths), None):
             raise ValueError(f"{outside} lies outside the site's folder")
         return paths
+
+
+class Site(NamedTuple):
+    given: Path
+    root: Path
+    files: list[ImageFile]
+
+
+def summarised(files: Iterable[ImageFile]) -> list[ImageFile]:
+    """A random sample, which names and places do not change."""
+    return sorted(files, key=lambda file: file.digest)[:MOST_SUMMARISED]
+
+
+def sample_site(site: Path, most: int, seed: int, *, decode: bool) -> Site:
+    root, names = list_images(site)
+    files, unreadable = read_site(root, names, most, seed, decode=decode)
+    warn_unreadable(unreadable)
+    require_two(site, files)
+    return Site(site, root, files)
+
+
+def require_two(root: Path, files: list[ImageFile]) -> None:
+    if len(files) < 2:
+        raise InputError(
+            f"{root} has fewer than two distinct, readable images. Collect more; a few hundred work best."
+        )

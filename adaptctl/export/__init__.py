@@ -1,1 +1,1 @@
-"""From torch to ONNX."""
+"""From weights to an ONNX graph. Only tracing imports torch."""

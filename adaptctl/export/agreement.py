@@ -1,10 +1,11 @@
 """How much an int8 or fp16 file has lost against the full one. It needs no labels."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from adaptctl.data.images import Vector
 from adaptctl.runtime.detector import CONFIDENT, Found
 from adaptctl.runtime.matching import partner_scores
 
@@ -21,9 +22,7 @@ class Agreement(NamedTuple):
     problem: str | None
 
 
-def agreement(full: Sequence[Any], reduced: Sequence[Any]) -> Agreement:
-    if isinstance(full[0], Found):
-        return _of_boxes(full, reduced)
+def label_agreement(full: Sequence[Vector], reduced: Sequence[Vector]) -> Agreement:
     exact, rounded = np.stack(full), np.stack(reduced)
     same = float((exact.argmax(axis=1) == rounded.argmax(axis=1)).mean())
     # By the full model's calibrated probabilities: a changed answer costs little where it was a toss-up.
@@ -37,7 +36,7 @@ def agreement(full: Sequence[Any], reduced: Sequence[Any]) -> Agreement:
     )
 
 
-def _of_boxes(full: Sequence[Found], reduced: Sequence[Found]) -> Agreement:
+def box_agreement(full: Sequence[Found], reduced: Sequence[Found]) -> Agreement:
     """Both ways, so that an invented box counts as a lost one does."""
     scores = np.sort(np.concatenate([found.scores for found in full]))
     if len(scores) < FEWEST_BOXES:

@@ -4,10 +4,9 @@ import onnx
 from onnx import parser
 
 from adaptctl.data.frames import Framing
+from adaptctl.export.tracing import OPSET
 from adaptctl.runtime.session import INPUT_NAME
 
-OPSET = 18
-"""The first whose Resize can antialias."""
 FRAMED, FRAMED_BOXES = "framed_pixels", "framed_boxes"
 # `Framing.scale` in whole numbers. An image that `predict` has already framed keeps its size.
 RESIZING = """

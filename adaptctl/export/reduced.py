@@ -1,5 +1,6 @@
-"""A graph in int8."""
+"""A graph in int8 or fp16."""
 
+import functools
 import logging
 import math
 import tempfile
@@ -9,29 +10,35 @@ from pathlib import Path
 from typing import Any
 
 import onnx
+import onnxruntime
 
 from adaptctl.data.images import Pixels
+from adaptctl.export.int8_products import BULK, with_int8_products
+from adaptctl.export.trunks import all_nodes, name_nodes
+from adaptctl.runtime.providers import CPU
 from adaptctl.runtime.session import INPUT_NAME
 
 # Without VNNI, onnxruntime adds pairs of unsigned-by-signed products in 16 bits. Weights of 7 bits cannot
 # overflow that, so the file is right on every CPU.
 PORTABLE = {"per_channel": True, "reduce_range": True}
-BULK = ("/backbone/", "/roi_heads/box_head/", "/rpn/head/conv/")
-"""Where the arithmetic is. Scores and coordinates are computed elsewhere, and keep their precision."""
 FEWEST_CHANNELS = 8
 LEAST_SHARE = 0.1
 """Of the weights, below which a kind of layer is not worth quantising."""
 
 
-def int8_graphs(graph: onnx.ModelProto, batches: Callable[[], Iterable[Pixels]]) -> Iterator[onnx.ModelProto]:
-    """From the fastest to the most exact. Convolutions are calibrated on `batches`."""
+def int8_graphs(graph: onnx.ModelProto, images: Iterable[Pixels]) -> Iterator[onnx.ModelProto]:
+    """From the fastest to the most exact. Convolutions are calibrated on `images`."""
+    batches = functools.cache(lambda: [pixels[None] for pixels in images])
     shapes = {tensor.name: list(tensor.dims) for tensor in graph.graph.initializer}
     weighted = [
         (node, shapes[node.input[1]])
-        for node in _bulk(graph)
-        if len(node.input) > 1 and node.input[1] in shapes
+        for node in all_nodes(graph.graph)
+        if node.name.startswith(BULK) and len(node.input) > 1 and node.input[1] in shapes
     ]
-    convolutions = [(node, shape) for node, shape in weighted if node.op_type == "Conv"]
+    outer = {node.name for node in graph.graph.node}  # the calibration cannot see into a loop
+    convolutions = [
+        (node, shape) for node, shape in weighted if node.op_type == "Conv" and node.name in outer
+    ]
     products = [(node, shape) for node, shape in weighted if node.op_type in ("MatMul", "Gemm")]
     total = sum(math.prod(shape) for _, shape in convolutions + products)
 
@@ -55,28 +62,37 @@ def int8_graphs(graph: onnx.ModelProto, batches: Callable[[], Iterable[Pixels]])
         yield with_int8_products(graph)
 
 
+def with_norms_folded(trunk: onnx.ModelProto) -> onnx.ModelProto:
+    """Each BatchNorm as part of the convolution before it, as onnxruntime would have it when it loads."""
+    if not any(node.op_type == "BatchNormalization" for node in trunk.graph.node):
+        return trunk
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = (
+        onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    )  # standard operators only
+    with _quantising(trunk) as (given, made):
+        options.optimized_model_filepath, options.log_severity_level = str(made), 3
+        onnxruntime.InferenceSession(given, options, [CPU])
+        folded = onnx.load(made)
+    del folded.opset_import[:]  # it lists every domain that it knows
+    folded.opset_import.extend(trunk.opset_import)
+    name_nodes(folded.graph)
+    return folded
+
+
+def in_fp16(trunk: onnx.ModelProto) -> onnx.ModelProto:
+    """It still takes and gives what it did."""
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+    from onnxruntime.transformers.onnx_model import OnnxModel
+
+    halved = convert_float_to_float16(trunk, keep_io_types=True)
+    OnnxModel.graph_topological_sort(halved.graph)  # its casts come last
+    return halved
+
+
 def is_calibrated(graph: onnx.ModelProto) -> bool:
     """Otherwise an int8 graph is that of `with_int8_products`, which also makes a trunk's cached features."""
     return any(node.op_type == "QuantizeLinear" for node in graph.graph.node)
-
-
-def with_int8_products(graph: onnx.ModelProto) -> onnx.ModelProto:
-    """Matrix products with constant weights in int8, each input scaled by its own range."""
-    from onnxruntime.quantization import QuantType, quantize_dynamic
-
-    bulk = {node.name for node in _bulk(graph)}
-    # The quantiser first turns a Gemm into a MatMul, and names it so.
-    kept = [
-        name
-        for node in graph.graph.node
-        if node.name not in bulk
-        for name in (node.name, f"{node.name}_MatMul")
-    ]
-    with _quantising(graph) as (given, made):
-        quantize_dynamic(
-            given, made, ["MatMul"], weight_type=QuantType.QInt8, nodes_to_exclude=kept, **PORTABLE
-        )
-        return onnx.load(made)
 
 
 def _with_int8_convolutions(

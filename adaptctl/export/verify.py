@@ -1,48 +1,42 @@
-"""Checking an ONNX file against torch, from image files on."""
+"""Checking a classifier's ONNX file against the model that it was made from, from image files on."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import torch
-from PIL import Image
 
-from adaptctl.data.images import Preprocessing, load_pixels
+from adaptctl.arrays import Floats
+from adaptctl.artifacts.description import Scoring
+from adaptctl.artifacts.weights import Weights
+from adaptctl.data.images import all_readable, load_pixels
 from adaptctl.errors import CheckFailed
-from adaptctl.models.classifier import CalibratedClassifier
-from adaptctl.runtime.classifier import PROBABILITIES, OnnxClassifier
+from adaptctl.runtime.classifier import FEATURES, PROBABILITIES, OnnxClassifier
+from adaptctl.runtime.head import Head
 
 TOLERANCE = 2e-3
 OTHER_BATCH_SIZE = 3
 
 
 def largest_difference(
-    model: CalibratedClassifier, preprocessing: Preprocessing, file: Path, images: Sequence[Path]
-) -> float:
-    """The largest gap between the two in any probability. Raises if it is beyond rounding."""
-    pixels = np.stack([load_pixels(path, preprocessing) for path in images])
-    with torch.inference_mode():
-        expected = model(torch.from_numpy(pixels))[0].numpy()
-    exported = OnnxClassifier(file, "cpu")
-    as_predicted = np.array(list(exported.probabilities(images)))
-    # A batch size that was traced into the graph as a constant shows only at another one.
-    in_one_batch = exported.session.run(PROBABILITIES, pixels[:OTHER_BATCH_SIZE])
-    gaps = np.concatenate([as_predicted - expected, in_one_batch - expected[:OTHER_BATCH_SIZE]])
-    difference = float(np.abs(gaps).max())
+    weights: Weights, scoring: Scoring, exported: OnnxClassifier, images: Sequence[Path]
+) -> tuple[float, Floats]:
+    """The largest gap between the two in any probability, and the file's features. Raises beyond rounding.
+
+    It checks the head. The trunk is the model's own graph, which was checked against its original when it
+    was made.
+    """
+    shared, alone = images[:OTHER_BATCH_SIZE], images[OTHER_BATCH_SIZE:]
+    pixels = np.stack([load_pixels(path, weights.preprocessing) for path in shared])
+    # A batch size that is a constant in the graph shows only at another one.
+    with ThreadPoolExecutor(1) as beside:
+        together = beside.submit(exported.session.run_all, [PROBABILITIES, FEATURES], pixels)
+        results = all_readable(exported.with_features(alone))
+    probabilities, features = map(np.stack, zip(*zip(*together.result(), strict=True), *results, strict=True))
+    difference = float(np.abs(probabilities - Head.of(weights).probabilities(features, scoring)).max())
     if not difference <= TOLERANCE:
         raise CheckFailed(
-            f"The ONNX graph's probabilities differ from torch's by {difference:.3g} (allowed: {TOLERANCE}), "
-            "so no file was written. Train with another backbone."
+            f"The ONNX file's probabilities differ from the model's by {difference:.3g} "
+            f"(allowed: {TOLERANCE}), so no file was written."
         )
-    return difference
-
-
-def generate_images(folder: Path, count: int) -> list[Path]:
-    """Smooth random colours in assorted sizes, for a model whose own images are not at hand."""
-    random = np.random.default_rng(0)
-    paths = [folder / f"generated-{index}.jpg" for index in range(count)]
-    for cells, path in enumerate(paths, start=1):
-        coarse = Image.fromarray(random.integers(0, 256, (cells, cells, 3), dtype=np.uint8))
-        width, height = random.integers(40, 700, 2).tolist()
-        coarse.resize((width, height), Image.Resampling.BICUBIC).save(path)
-    return paths
+    return difference, features

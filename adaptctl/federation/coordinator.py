@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from adaptctl.artifacts.weights import Weights
 from adaptctl.errors import CheckFailed
 from adaptctl.federation.fitting import moving
 from adaptctl.federation.messages import Facts, Message, Nodes, Round, Tensors, labelled_as
@@ -17,10 +18,10 @@ from adaptctl.federation.progress import Progress
 from adaptctl.methods.alignment.adda import Adda
 from adaptctl.methods.alignment.adversary import Identifier, PairIdentifiers, Space
 from adaptctl.methods.alignment.fada import Disentangler, attention, average, looseness
+from adaptctl.methods.settings import Settings
 from adaptctl.models.classifier import LinearNeck
-from adaptctl.models.weights import Weights, tensors_of
+from adaptctl.models.weights import classifier_of, tensors_of
 from adaptctl.progress import track
-from adaptctl.settings.schema import Settings
 from adaptctl.training.inputs import Inputs
 from adaptctl.training.loop import Trainer
 from adaptctl.training.objective import Objective
@@ -49,7 +50,7 @@ class Coordinator:
             progress,
         )
         torch.manual_seed(trainer.seed)
-        self._classifier = trainer.place(initial.classifier(takes_pixels=settings.train.needs_pixels))
+        self._classifier = trainer.place(classifier_of(initial, takes_pixels=settings.train.needs_pixels))
         self._space = Space(self._classifier, settings.alignment)
         kind = PairIdentifiers if settings.fada.adversarial == "pairwise" else Identifier
         self._identifier = kind(self._space.width, len(progress.names))

@@ -3,14 +3,15 @@
 from importlib.resources import files
 from pathlib import Path
 
+from adaptctl.artifacts.weights import Weights
 from adaptctl.data.files import hash_images
 from adaptctl.data.manifest import class_key
 from adaptctl.errors import InputError, name_some
 from adaptctl.federation.messages import Hello, Tensors
+from adaptctl.methods.settings import Settings
 from adaptctl.models.classifier import Classifier
-from adaptctl.models.weights import Weights, tensors_of
-from adaptctl.settings.schema import Settings
-from adaptctl.training.features import without_lossy_int8
+from adaptctl.models.weights import tensors_of
+from adaptctl.tasks.classification.training import without_lossy_int8
 
 
 class Mismatch(InputError):

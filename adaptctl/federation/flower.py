@@ -29,7 +29,7 @@ from adaptctl.errors import CheckFailed, InputError, name_some
 from adaptctl.federation.fitting import Mismatch
 from adaptctl.federation.keys import Keys
 from adaptctl.federation.messages import Facts, Hello, Message
-from adaptctl.settings.methods import FadaSettings
+from adaptctl.methods.alignment.settings import FadaSettings
 
 POLL_SECONDS = 0.2
 GREETING_SECONDS = 10.0

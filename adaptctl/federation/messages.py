@@ -10,11 +10,11 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
+from adaptctl.artifacts.description import Architecture
 from adaptctl.data.images import Preprocessing
+from adaptctl.methods.alignment.settings import AlignmentSettings, FadaSettings
+from adaptctl.methods.generalization.settings import TrainSettings
 from adaptctl.records import Record, StoredRecord
-from adaptctl.runtime.description import Architecture
-from adaptctl.settings.methods import AlignmentSettings, FadaSettings
-from adaptctl.settings.schema import TrainSettings
 
 Tensors = dict[str, Tensor]
 FACTS = "facts"

@@ -2,13 +2,19 @@
 
 import logging
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from adaptctl.artifacts.weights import Weights
 from adaptctl.data.files import ImageFile
+from adaptctl.data.labelled import LabelledData
+from adaptctl.data.manifest import class_key
+from adaptctl.encoders.engines import Engine
+from adaptctl.encoders.image_sets import FileSet
 from adaptctl.errors import AdaptctlError, CheckFailed
 from adaptctl.federation.fitting import agreed_precision, describe, moving
 from adaptctl.federation.messages import Facts, Message, Round, Tensors, labelled_as
@@ -16,15 +22,15 @@ from adaptctl.methods.alignment.adversary import Identifier, Space
 from adaptctl.methods.alignment.fada import Disentangler, SourceRound
 from adaptctl.methods.generalization.erm import Erm
 from adaptctl.methods.generalization.validation import Labelled, Validation
+from adaptctl.methods.settings import Settings
 from adaptctl.models.classifier import Classifier
-from adaptctl.models.weights import Weights, tensors_of
+from adaptctl.models.devices import Compute, choose_compute
+from adaptctl.models.weights import classifier_of, tensors_of
 from adaptctl.records import digest_of
-from adaptctl.settings.schema import Settings
-from adaptctl.training.devices import Compute, choose_compute
-from adaptctl.training.image_sets import FileSet, inputs_for
-from adaptctl.training.inputs import Inputs
+from adaptctl.settings.loop import SCHEDULES
+from adaptctl.tasks.classification.labelled import check_classes, labelled_split
+from adaptctl.training.inputs import Inputs, inputs_for
 from adaptctl.training.loop import Trainer
-from adaptctl.training.optimizers import SCHEDULES
 
 LATER_RATE_SHARE = 0.4
 """Of the first round's rates: later rounds start from a model that is trained already."""
@@ -93,7 +99,9 @@ class Node:
         )
         if key not in self._inputs:
             images, int8 = FileSet(self._files), settings.model.int8_features
-            self._inputs = {key: inputs_for(images, self._initial, settings.train, compute, int8=int8)}
+            self._inputs = {
+                key: inputs_for(images, self._initial, settings.train, Engine.beside(compute, int8=int8))
+            }
         return self._inputs[key]
 
     def _train(self, order: Round, request: Message) -> Tensors:
@@ -102,7 +110,7 @@ class Node:
             model=model, train=order.train, alignment=order.alignment, fada=order.fada
         )
         compute = choose_compute(self._device, order.train.precision)
-        classifier = self._initial.classifier(takes_pixels=order.train.needs_pixels)
+        classifier = classifier_of(self._initial, takes_pixels=order.train.needs_pixels)
         classifier.load_state_dict(request.part("weights"), strict=False)
         training = Labelled(self._inputs_for(settings, compute), self._labels)
         disentangler = None
@@ -160,3 +168,15 @@ class Node:
             return torch.cat(
                 [classifier.trunk(inputs.take(one).to(compute.device)).float().cpu() for one in batches]
             )
+
+
+def read_node(
+    data: Path, name: str, settings: Settings, initial: Callable[[int], Weights], device: str
+) -> Node:
+    """`initial` gives the untrained model for a number of classes."""
+    manifest = LabelledData([data]).classes(settings.data.replace(held_out=0), seed=0)
+    check_classes(manifest, [data])
+    classes = sorted(manifest.classes, key=class_key)  # letter case must not change the order between nodes
+    training = labelled_split(manifest, classes, "train")
+    files, labels = training.images.files, torch.from_numpy(training.labels)
+    return Node(name, classes, files, labels, initial(len(classes)), settings, device)

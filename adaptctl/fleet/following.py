@@ -1,13 +1,17 @@
-"""What a site's latest adaptation, and the decisions on it, mean for the model in use."""
+"""What a site's latest adaptation, and the decisions on it, mean for the deployed model."""
 
 from typing import NamedTuple
 
+from adaptctl.artifacts.description import (
+    Description,
+    VariantName,
+    VerdictName,
+)
+from adaptctl.artifacts.identity import stored_ids
+from adaptctl.artifacts.layout import ROLLED_OUT_FILE
 from adaptctl.fleet.history import Event, Hold
 from adaptctl.fleet.site import FleetSite
-from adaptctl.models.identity import model_id
-from adaptctl.models.layout import ROLLED_OUT_FILE
 from adaptctl.records import StoredRecord
-from adaptctl.runtime.description import DetectorDescription, ModelDescription, VariantName, VerdictName
 
 
 class RolledOut(StoredRecord):
@@ -26,18 +30,20 @@ class RolledOut(StoredRecord):
 class Consequence(NamedTuple):
     events: list[Event]
     variant: VariantName | None
-    """The folder's weights to put in use. None leaves the model that is."""
+    """The folder's weights to deploy. None leaves the model that is."""
     hold: Hold | None
 
 
-def stage_events(site: FleetSite, description: ModelDescription | DetectorDescription) -> list[Event]:
+def stage_events(site: FleetSite, description: Description) -> list[Event]:
     return [
         Event(
             kind="adapted" if stage.site_name else "decided",
             date=stage.created,
             verdict=stage.verdict or "review",
             reasons=stage.reasons,
-            variants={name: model_id(site.place.model, description, name) for name in description.variants}
+            variants={
+                name: stored_ids(site.place.model, description, name).model for name in description.variants
+            }
             if stage.site_name
             else {},
             stage=key,
@@ -53,9 +59,7 @@ def hold_after(decision: VerdictName, hold: Hold | None) -> Hold | None:
     return None if decision == "accept" else hold or "rejected"
 
 
-def consequence_of(
-    site: FleetSite, description: ModelDescription | DetectorDescription
-) -> Consequence | None:
+def consequence_of(site: FleetSite, description: Description) -> Consequence | None:
     """None if the history has every step of `description`, the site's folder as it is or is about to be."""
     if not (events := stage_events(site, description)):
         return None
@@ -63,7 +67,7 @@ def consequence_of(
     for decision in (event for event in events if event.kind == "decided"):
         hold = hold_after(decision.verdict, hold)
     candidate = (events[0].variants or history.variants)["candidate"]
-    if last.kind == "decided" and history.in_use and history.in_use.weights == candidate:
+    if last.kind == "decided" and history.deployed and history.deployed.weights == candidate:
         return Consequence(events, description.deployed, hold)  # the word on the candidate outranks a pin
     note = site.place.model / ROLLED_OUT_FILE
     is_open = last.verdict == "review" or (last.kind, last.verdict) == ("decided", "keep-source")
@@ -71,5 +75,5 @@ def consequence_of(
         is_open and description.deployed != "candidate" and note.is_file() and RolledOut.read(note).uncompared
     )
     is_waiting = hold == "pinned" or (hold == "rejected" and description.deployed == "candidate")
-    stays = history.in_use is not None and (is_waiting or is_unmatched)
+    stays = history.deployed is not None and (is_waiting or is_unmatched)
     return Consequence(events, None if stays else description.deployed, hold)

@@ -1,12 +1,12 @@
-"""A site's history: models and events that are only ever added to. The last event names the model in use."""
+"""A site's history: models and events that are only added to. The last event names the deployed model."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
+from adaptctl.artifacts.description import Description, Stage, VariantName, VerdictName
 from adaptctl.fleet.layout import SitePlace
 from adaptctl.records import Record, StoredRecord, digest_of, file_digest
-from adaptctl.runtime.description import Description, Stage, VariantName, VerdictName
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
@@ -16,7 +16,7 @@ Origin = Literal["source", "adapted", "user"]
 
 
 class Model(Record):
-    """An ONNX file that has been in use."""
+    """An ONNX file that has been deployed."""
 
     model_id: str
     sha256: Digest
@@ -82,7 +82,7 @@ class History(StoredRecord):
         return next((model for model in self.models if model.sha256 == sha256), None)
 
     @property
-    def in_use(self) -> Model | None:
+    def deployed(self) -> Model | None:
         return self.model(self.events[-1].in_use) if self.events else None
 
     @property
@@ -100,13 +100,13 @@ class History(StoredRecord):
         return next((event.variants for event in reversed(self.events) if event.variants), {})
 
     @property
-    def deployed(self) -> VariantName | None:
-        """What the model in use is to the latest adaptation."""
-        if self.in_use is None:
+    def deployed_variant(self) -> VariantName | None:
+        """What the deployed model is to the latest adaptation."""
+        if self.deployed is None:
             return None
         order: tuple[VariantName, ...] = ("current", "source", "candidate")
         order = order[::-1] if self.events[-1].verdict == "accept" else order
-        weights = self.in_use.weights
+        weights = self.deployed.weights
         return next((name for name in order if weights and self.variants.get(name) == weights), "current")
 
     def origin_of(self, model: Model) -> Origin:

@@ -8,6 +8,8 @@ from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from adaptctl.artifacts.folder import AnyFolder
+from adaptctl.artifacts.layout import LABELS_FILE, SITE_DATA_FILE, SPOT_CHECK_FILE
 from adaptctl.data.files import hash_images
 from adaptctl.data.manifest import class_key, escapes
 from adaptctl.data.site import SiteRecord, SpotCheck
@@ -15,7 +17,6 @@ from adaptctl.data.tables import Sheet, read_sheet
 from adaptctl.data.text_files import path_key
 from adaptctl.errors import name_some
 from adaptctl.fleet.layout import place_of_model
-from adaptctl.models.layout import LABELS_FILE, SITE_DATA_FILE, SPOT_CHECK_FILE
 from adaptctl.outputs import replacing
 from adaptctl.runtime.rows import as_text, as_typed, write_csv, write_rows
 
@@ -187,3 +188,11 @@ class LabelTable:
         for key, cell in zip(COLUMNS, cells, strict=True):
             self._sheet.set_cell(row, key, str(as_text(key, cell)))
         self._has_changed = True
+
+
+def labels_so_far(out: Path, deployed: AnyFolder | None, root: Path) -> LabelTable:
+    """Those of the folder that is about to be replaced, and of the site's deployed model."""
+    labels = LabelTable.of_model(out, root)
+    if deployed and deployed.path.resolve() != out.resolve():
+        labels.add_table(LabelTable.of_model(deployed.path))
+    return labels

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from adaptctl.artifacts.layout import LABELS_FILE
 from adaptctl.data.files import visible_folders
 from adaptctl.errors import InputError, unknown_name
-from adaptctl.models.layout import LABELS_FILE
 from adaptctl.records import StoredRecord
 
 ROLLOUT_FILE = "rollout.json"

@@ -3,15 +3,15 @@
 import csv
 from pathlib import Path
 
+from adaptctl.artifacts.layout import DESCRIPTION_FILE, ROLLED_OUT_FILE, read_model_description
 from adaptctl.errors import InputError
 from adaptctl.fleet.following import RolledOut, hold_after, stage_events
 from adaptctl.fleet.history import Event, History, Hold, LastRollout, Model
 from adaptctl.fleet.layout import SUMMARY_TABLE, SitePlace, places_in
 from adaptctl.fleet.site import FleetSite, by_hand, locked
-from adaptctl.models.layout import DESCRIPTION_FILE, ROLLED_OUT_FILE, read_model_description
 from adaptctl.outputs import restore_replaced
 
-EARLIER = "It was in use before this date, when the site had no history yet."
+EARLIER = "It was deployed before this date, when the site had no history yet."
 
 
 def migrate_fleet(fleet: Path) -> dict[str, str]:
@@ -46,13 +46,15 @@ def _old_summary(fleet: Path) -> dict[str, dict[str, str]]:
 def _migrate(site: FleetSite, row: dict[str, str] | None, *, is_listed: bool) -> None:
     place = site.place
     restore_replaced(place.model)
-    previous, in_use = (
+    previous, deployed = (
         site.keep_file(one) if one.is_file() else None for one in (place.previous, place.onnx)
     )
-    events, models = [], {one.sha256: one for one in (previous, in_use) if one}
-    if (place.model / DESCRIPTION_FILE).is_file() and in_use:
-        events = _events(site, previous, in_use)
-    last = LastRollout(precision=(in_use and in_use.precision) or "fp32", in_use=in_use and in_use.sha256)
+    events, models = [], {one.sha256: one for one in (previous, deployed) if one}
+    if (place.model / DESCRIPTION_FILE).is_file() and deployed:
+        events = _events(site, previous, deployed)
+    last = LastRollout(
+        precision=(deployed and deployed.precision) or "fp32", in_use=deployed and deployed.sha256
+    )
     if row and row["verdict"] == "failed":
         last = last.replace(action="failed", failure=row["reasons"])
     elif row:
@@ -62,22 +64,22 @@ def _migrate(site: FleetSite, row: dict[str, str] | None, *, is_listed: bool) ->
     site.save(models=list(models.values()) if events else [], events=events, last_rollout=last)
 
 
-def _events(site: FleetSite, previous: Model | None, in_use: Model) -> list[Event]:
+def _events(site: FleetSite, previous: Model | None, deployed: Model) -> list[Event]:
     place = site.place
     description, note = read_model_description(place.model), place.model / ROLLED_OUT_FILE
     hold: Hold | None = "rejected" if note.is_file() and RolledOut.read(note).held else None
     adapted, *decided = stage_events(site, description)
-    is_carried_out = in_use.weights == adapted.variants[description.deployed]
+    is_carried_out = deployed.weights == adapted.variants[description.deployed]
     # A decision that no rollout had carried out stays unrecorded, so that the next one does.
-    is_pending = bool(decided) and not is_carried_out and in_use.weights in adapted.variants.values()
+    is_pending = bool(decided) and not is_carried_out and deployed.weights in adapted.variants.values()
     events = [adapted] if is_pending else [adapted, *decided]
     for event in events[1:]:
         hold = hold_after(event.verdict, hold)
-    events = [event.replace(in_use=in_use.sha256, hold=hold) for event in events]
+    events = [event.replace(in_use=deployed.sha256, hold=hold) for event in events]
     if not (is_carried_out or is_pending):
-        found = by_hand(site.history.replace(events=events), in_use, "found")
-        events.append(found.replace(in_use=in_use.sha256, hold="pinned"))
-    if previous and previous != in_use:
+        found = by_hand(site.history.replace(events=events), deployed, "found")
+        events.append(found.replace(in_use=deployed.sha256, hold="pinned"))
+    if previous and previous != deployed:
         earlier = Event(kind="deployed", date=adapted.date, verdict="keep-source", reasons=[EARLIER])
         events.insert(0, earlier.replace(in_use=previous.sha256))
     return events

@@ -10,17 +10,17 @@ from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
+from adaptctl.artifacts import layout
+from adaptctl.artifacts.description import ID_KEY, ID_LENGTH, PRECISION_KEY, VariantName
+from adaptctl.artifacts.identity import stored_ids
 from adaptctl.data.site import SiteRecord
 from adaptctl.errors import InputError
 from adaptctl.fleet.history import Event, History, Hold, KeptWeights, Model
 from adaptctl.fleet.layout import SitePlace
 from adaptctl.fleet.store import FileStore
 from adaptctl.fleet.summary import write_summary
-from adaptctl.models import layout
-from adaptctl.models.identity import model_id, weights_id
 from adaptctl.outputs import LOCK_FILE, replacing, restore_replaced
 from adaptctl.records import file_digest
-from adaptctl.runtime.description import ID_KEY, ID_LENGTH, PRECISION_KEY, VariantName
 from adaptctl.runtime.providers import SESSION_ERRORS, read_metadata
 
 PATIENCE_SECONDS = 120
@@ -64,8 +64,8 @@ class FleetSite:
         if place.next_history.exists() and History.read(place.next_history) == self.history:
             self._finish()
         place.next_history.unlink(missing_ok=True)
-        if not self._adopt() and (in_use := self.history.in_use) and not place.onnx.exists():
-            self._restore(in_use, place.onnx)
+        if not self._adopt() and (deployed := self.history.deployed) and not place.onnx.exists():
+            self._restore(deployed, place.onnx)
 
     def save(self, **changes: Any) -> None:
         self.history = self.history.replace(**changes)
@@ -75,10 +75,10 @@ class FleetSite:
     def record(
         self, events: Sequence[Event], model: Model | None, hold: Hold | None, *, by_user: bool
     ) -> None:
-        """Add the events, and with the last of them put `model` in use. None leaves the one that is."""
+        """Add the events, and with the last of them deploy `model`. None leaves the one that is."""
         if self._adopt() and not by_user:  # the file came while this run was at work
             model, hold = None, self.history.hold
-        before = self.history.in_use
+        before = self.history.deployed
         self.history = _extended(self.history, events, model or before, hold)
         if model is None or model == before:
             self.save()
@@ -90,10 +90,10 @@ class FleetSite:
 
     def note(self, events: Sequence[Event], hold: Hold | None) -> None:
         """Add events that change no model. They are saved with the next change, or not at all."""
-        self.history = _extended(self.history, events, self.history.in_use, hold)
+        self.history = _extended(self.history, events, self.history.deployed, hold)
 
     def keep_file(self, file: Path, weights: str | None = None) -> Model:
-        """Store an ONNX file. It enters the history when it is put in use."""
+        """Store an ONNX file. It enters the history when it is deployed."""
         digest = self._store.put(file)
         try:
             facts = read_metadata(file)
@@ -110,11 +110,12 @@ class FleetSite:
     def keep_weights(self, folder: Path, variant: VariantName) -> str:
         """Store all that a variant of a model folder needs, and return its id."""
         description = layout.read_model_description(folder)
-        identity = model_id(folder, description, variant)
+        identity = stored_ids(folder, description, variant).model
         if identity in self.history.weights:
             return identity
         needed = {layout.intact_weights(folder, description, name).name for name in ("source", variant)}
         needed |= {layout.DESCRIPTION_FILE, layout.SETTINGS_FILE, layout.DRIFT_FILE, layout.HELD_OUT_FILE}
+        needed |= {layout.TRUNK_FILE, layout.SUMMARY_FILE}
         files = {name: self._store.put(folder / name) for name in sorted(needed) if (folder / name).is_file()}
         is_source = variant == "source"
         if (folder / layout.SITE_DATA_FILE).is_file():
@@ -148,17 +149,14 @@ class FleetSite:
         if (folder / layout.DESCRIPTION_FILE).is_file():
             description = layout.read_model_description(folder)
             for variant in description.variants:
-                if stated in (
-                    model_id(folder, description, variant),
-                    weights_id(folder, description, variant),
-                ):
+                if stated in stored_ids(folder, description, variant):
                     return self.keep_weights(folder, variant)
         return None
 
     def _adopt(self) -> bool:
         """Whether `model.onnx` was the user's. It then enters the history, and stays."""
-        onnx, in_use = self.place.onnx, self.history.in_use
-        if not onnx.is_file() or (in_use and file_digest(onnx) == in_use.sha256):
+        onnx, deployed = self.place.onnx, self.history.deployed
+        if not onnx.is_file() or (deployed and file_digest(onnx) == deployed.sha256):
             return False
         model = self.keep_file(onnx)
         log.warning(
@@ -194,19 +192,19 @@ class FleetSite:
 def by_hand(history: History, model: Model, kind: Literal["found", "deployed"]) -> Event:
     """The user's choice of a model, which is also their word on the latest candidate."""
     is_candidate = model.weights is not None and model.weights == history.variants.get("candidate")
-    how = "at model.onnx" if kind == "found" else "in use"
+    how = "put the model {} at model.onnx" if kind == "found" else "deployed the model {}"
     return Event(
         kind=kind,
         date=now(),
         verdict="accept" if is_candidate else "keep-source",
-        reasons=[f"You put the model {model.model_id} {how}."],
+        reasons=[f"You {how.format(model.model_id)}."],
     )
 
 
 def _extended(history: History, events: Sequence[Event], model: Model | None, hold: Hold | None) -> History:
-    """Only the last of the events changes the model in use."""
+    """Only the last of the events changes the deployed model."""
     *earlier, last = events
-    before = history.in_use
+    before = history.deployed
     added = [one.replace(in_use=before and before.sha256, hold=history.hold) for one in earlier]
     added.append(last.replace(in_use=model and model.sha256, hold=hold))
     is_new = model is not None and history.model(model.sha256) is None

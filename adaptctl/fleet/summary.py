@@ -8,10 +8,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from adaptctl.artifacts.layout import REPORT_FILE
 from adaptctl.errors import InputError
 from adaptctl.fleet.history import History
 from adaptctl.fleet.layout import SUMMARY_PAGE, SUMMARY_TABLE, SitePlace, places_in
-from adaptctl.models.layout import REPORT_FILE
 from adaptctl.outputs import replacing
 from adaptctl.runtime.rows import write_csv
 
@@ -45,7 +45,7 @@ class Summary:
 
 def write_summary(fleet: Path, failed: Mapping[str, str] | None = None) -> Summary:
     """`failed` has causes that a site's own history may not have been able to take."""
-    from adaptctl.evaluation.page import render_page
+    from adaptctl.reports.page import render_page
 
     def relative(path: Path | None) -> Path | None:
         return path and path.relative_to(fleet)
@@ -89,7 +89,7 @@ def _outcome(place: SitePlace, version: tuple[object, ...]) -> SiteOutcome | Non
         return SiteOutcome(place.name, "failed", "failed", [str(error)])
     if history is None:
         return None
-    last, in_use = history.last_rollout, history.in_use
+    last, deployed = history.last_rollout, history.deployed
     if last.failure or not history.events:
         verdict, reasons = "failed", [last.failure or "Its first rollout did not finish. Run it again."]
     else:
@@ -99,10 +99,10 @@ def _outcome(place: SitePlace, version: tuple[object, ...]) -> SiteOutcome | Non
         verdict,
         last.action,
         reasons,
-        history.deployed,
+        history.deployed_variant,
         last.images,
-        in_use.model_id if in_use else None,
-        place.onnx if in_use else None,
+        deployed.model_id if deployed else None,
+        place.onnx if deployed else None,
         place.model / REPORT_FILE if history.variants else None,
         history.hold == "pinned",
     )

@@ -105,3 +105,8 @@ def irm_penalty(logits: Tensor, labels: Tensor) -> Tensor:
 def mutual_information(together: Tensor, apart: Tensor) -> Tensor:
     """A critic's scores for true pairs and for shuffled ones -> MINE's bound (Belghazi et al. 2018)."""
     return together.mean() - apart.logsumexp(dim=0) + math.log(len(apart))
+
+
+def entropy_share(logits: Tensor) -> Tensor:
+    """[n, classes] -> [n], from 0 (certain) to 1 (no idea)."""
+    return -(logits.softmax(dim=1) * logits.log_softmax(dim=1)).sum(dim=1) / math.log(logits.shape[1])

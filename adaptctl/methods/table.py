@@ -1,36 +1,27 @@
-"""Every adaptation method for classifiers, by the name that users type."""
+"""Every adaptation method for classifiers, by the name that users type.
 
+Each names its code as `module:function` within this package, so that choosing one imports no torch.
+"""
+
+import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from adaptctl.errors import unknown_name
-from adaptctl.methods.alignment.adda import adda
-from adaptctl.methods.alignment.dann import Dann
-from adaptctl.methods.alignment.drcn import Drcn
-from adaptctl.methods.alignment.joint import JointTraining
-from adaptctl.methods.alignment.moments import Coral, Mmd
-from adaptctl.methods.source_free.aad import aad
-from adaptctl.methods.source_free.adabn import adabn, require_batch_norm
-from adaptctl.methods.source_free.auto import auto
-from adaptctl.methods.source_free.shot import shot
-from adaptctl.methods.source_free.shot_multi import shot_multi
-from adaptctl.methods.source_free.shot_open import shot_open
-from adaptctl.methods.source_free.task import Outcome, Task
-from adaptctl.methods.source_free.tent import require_norm, tent
-from adaptctl.models.classifier import Classifier
-from adaptctl.settings.schema import Settings
+from adaptctl.methods.settings import Settings
 
 Entry = TypeVar("Entry")
 
 
 @dataclass(frozen=True)
 class Method:
-    run: Callable[[Task], Outcome]
+    run: str
+    """From a `Setup` to an `Outcome`."""
     values: Mapping[str, object] = field(default_factory=dict)
     """Settings that make the method what it is. They beat the profile; only `--set` beats them."""
-    require: Callable[[Classifier], None] = lambda classifier: None
-    """Raises if the method cannot act on the model."""
+    require: str | None = None
+    """Takes a `Classifier`, and raises if the method cannot act on it."""
     takes_peers: bool = False
     adds_unknown: bool = False
     source: Literal["unused", "optional", "features", "images"] = "unused"
@@ -68,28 +59,33 @@ ADDA_RECIPE = ALIGNMENT_RECIPE | {"lr": 1e-4, "helper_lr": 3e-3}
 ADDA_FROM_SCRATCH = {"steps": 700, "trunk_lr": 1e-4}
 
 
-def _beside_source(objective: type[JointTraining], weight: float = 1.0) -> Method:
+def _beside_source(objective: str, weight: float = 1.0) -> Method:
     values = ALIGNMENT_RECIPE | {"alignment.weight": weight}
-    return Method(objective.run, values, source="images", from_scratch=ALIGNING_FROM_SCRATCH)
+    return Method(f"alignment.{objective}.run", values, source="images", from_scratch=ALIGNING_FROM_SCRATCH)
 
 
+SHOT = "source_free.shot:shot"
 METHODS = {
-    "auto": Method(auto, source="optional"),
-    "shot": Method(shot),
-    "shot-im": Method(shot, {"shot.pseudo_label_weight": 0}),
-    "shot-partial": Method(shot, {"shot.diversity_weight": 0, "shot.min_cluster": 10}),
-    "shot-open": Method(shot_open, adds_unknown=True),
-    "shot-multi": Method(shot_multi, takes_peers=True),
-    "adabn": Method(adabn, {"trainable": "norm"}, require_batch_norm),
-    "tent": Method(tent, TENT_RECIPE, require_norm),
-    "aad": Method(aad),
-    "adda": Method(adda, ADDA_RECIPE, source="features", from_scratch=ADDA_FROM_SCRATCH),
-    "dann": _beside_source(Dann),
-    "mmd": _beside_source(Mmd, weight=3),
-    "coral": _beside_source(Coral, weight=0.5),
-    "drcn": _beside_source(Drcn),
+    "auto": Method("source_free.distil:auto_with_trunk", source="optional"),
+    "shot": Method(SHOT),
+    "shot-im": Method(SHOT, {"shot.pseudo_label_weight": 0}),
+    "shot-partial": Method(SHOT, {"shot.diversity_weight": 0, "shot.min_cluster": 10}),
+    "shot-open": Method("source_free.shot_open:shot_open", adds_unknown=True),
+    "shot-multi": Method("source_free.shot_multi:shot_multi", takes_peers=True),
+    "adabn": Method("source_free.adabn:adabn", {"trainable": "norm"}, "source_free.adabn:require_batch_norm"),
+    "tent": Method("source_free.tent:tent", TENT_RECIPE, "source_free.tent:require_norm"),
+    "aad": Method("source_free.aad:aad"),
+    "adda": Method("alignment.adda:adda", ADDA_RECIPE, source="features", from_scratch=ADDA_FROM_SCRATCH),
+    "dann": _beside_source("dann:Dann"),
+    "mmd": _beside_source("moments:Mmd", weight=3),
+    "coral": _beside_source("moments:Coral", weight=0.5),
+    "drcn": _beside_source("drcn:Drcn"),
 }
 DEFAULT_METHOD = "auto"
+
+
+def code_of(name: str) -> Callable[[Any], Any]:
+    return pkgutil.resolve_name(f"adaptctl.methods.{name}")
 
 
 def look_up(table: Mapping[str, Entry], kind: str, name: str) -> Entry:

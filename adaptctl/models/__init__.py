@@ -1,1 +1,1 @@
-"""The classifier, its backbones and the model folder."""
+"""The networks in torch, and the importers of those that were trained elsewhere."""

@@ -1,7 +1,7 @@
 """Backbones by name. timm is imported only when one is built: a run on cached features never needs it."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,14 +9,25 @@ from typing import Any, NamedTuple
 from safetensors.torch import load_file
 from torch import nn
 
+from adaptctl.artifacts.description import Architecture, HeadLayer
 from adaptctl.data.images import Preprocessing
 from adaptctl.errors import InputError, unknown_name
+from adaptctl.models.settings import DetectorModelSettings, ModelSettings
 from adaptctl.models.small_networks import LENET, SMALL_NETWORKS
-from adaptctl.runtime.description import Architecture
-from adaptctl.settings.detection import DetectorModelSettings
-from adaptctl.settings.schema import ModelSettings
 
 HUB_WEIGHTS = "model.safetensors"
+ACTIVATIONS = {
+    "relu": nn.ReLU,
+    "relu6": nn.ReLU6,
+    "leaky_relu": nn.LeakyReLU,
+    "elu": nn.ELU,
+    "gelu": nn.GELU,
+    "silu": nn.SiLU,
+    "mish": nn.Mish,
+    "hardswish": nn.Hardswish,
+    "tanh": nn.Tanh,
+    "sigmoid": nn.Sigmoid,
+}
 
 
 class Backbone(NamedTuple):
@@ -46,8 +57,24 @@ def empty_backbone(architecture: Architecture) -> nn.Module:
         return SMALL_NETWORKS[architecture.backbone]()
     network = empty_network(architecture.library, architecture.backbone, architecture.backbone_options)
     if architecture.removed_layer:
-        network.set_submodule(architecture.removed_layer, nn.Identity())
+        network.set_submodule(architecture.removed_layer, empty_layers(architecture.hidden_layers))
     return network
+
+
+def empty_layers(layers: Iterable[HeadLayer]) -> nn.Sequential:
+    return nn.Sequential(*map(_empty_layer, layers))
+
+
+def _empty_layer(layer: HeadLayer) -> nn.Module:
+    match layer.kind:
+        case "linear":
+            return nn.Linear(layer.inputs, layer.outputs)
+        case "batch_norm":
+            return nn.BatchNorm1d(layer.inputs)
+        case "layer_norm":
+            return nn.LayerNorm(layer.inputs)
+        case activation:
+            return ACTIVATIONS[activation]()
 
 
 def initial_backbone(settings: ModelSettings) -> Backbone:

@@ -1,6 +1,5 @@
 """A classifier is a trunk, a neck and a last layer, the hypothesis. The last two are its head."""
 
-import math
 from typing import Self
 
 import torch
@@ -8,21 +7,21 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from adaptctl.artifacts.description import Architecture
 from adaptctl.data.images import Preprocessing
 from adaptctl.errors import InputError
 from adaptctl.models.backbones import blocks_of
-from adaptctl.runtime.description import Architecture
-from adaptctl.settings.schema import LoopSettings
+from adaptctl.settings.loop import LoopSettings
 
 LUMA = (0.299, 0.587, 0.114)
-UNKNOWN_SHARPNESS = 20.0
 
 
 class Trunk(nn.Module):
     """uint8 pixels [n, side, side, 3] -> features [n, width]."""
 
-    mean: Tensor
-    std: Tensor
+    # The exporter gives a graph's values such names as `mean`, which a buffer's must not repeat.
+    pixel_mean: Tensor
+    pixel_std: Tensor
     luma: Tensor
 
     def __init__(self, backbone: nn.Module, preprocessing: Preprocessing) -> None:
@@ -30,8 +29,10 @@ class Trunk(nn.Module):
         self.backbone = backbone
         self.grey = preprocessing.grey
         channels = 1 if self.grey else 3
-        self.register_buffer("mean", 255 * torch.tensor(preprocessing.mean[:channels]), persistent=False)
-        self.register_buffer("std", 255 * torch.tensor(preprocessing.std[:channels]), persistent=False)
+        self.register_buffer(
+            "pixel_mean", 255 * torch.tensor(preprocessing.mean[:channels]), persistent=False
+        )
+        self.register_buffer("pixel_std", 255 * torch.tensor(preprocessing.std[:channels]), persistent=False)
         self.register_buffer("luma", torch.tensor(LUMA).unsqueeze(1), persistent=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
@@ -41,10 +42,10 @@ class Trunk(nn.Module):
         # Neither library vectorises over an axis of three, so onnxruntime gets planes, and torch whole rows.
         if torch.onnx.is_in_onnx_export():
             return self.backbone(
-                (values.permute(0, 3, 1, 2) - self.mean[:, None, None]) / self.std[:, None, None]
+                (values.permute(0, 3, 1, 2) - self.pixel_mean[:, None, None]) / self.pixel_std[:, None, None]
             )
         side = values.shape[2]
-        rows = (values.flatten(2) - self.mean.repeat(side)).div_(self.std.repeat(side))
+        rows = (values.flatten(2) - self.pixel_mean.repeat(side)).div_(self.pixel_std.repeat(side))
         # The permuted view is channels-last in memory, the faster layout for convolutions.
         return self.backbone(rows.view(values.shape).permute(0, 3, 1, 2))
 
@@ -158,31 +159,3 @@ def norm_parameters(module: nn.Module) -> list[nn.Parameter]:
     # By name, since timm has many norm classes and no common base. "ConvNormAct" blocks own no parameter.
     named = (layer for layer in module.modules() if "Norm" in type(layer).__name__)
     return [p for layer in named if not isinstance(layer, nn.Linear) for p in layer.parameters(recurse=False)]
-
-
-def relative_entropy(logits: Tensor) -> Tensor:
-    """[n, classes] -> [n], from 0 (certain) to 1 (no idea)."""
-    return -(logits.softmax(dim=1) * logits.log_softmax(dim=1)).sum(dim=1) / math.log(logits.shape[1])
-
-
-class CalibratedClassifier(nn.Module):
-    """What is deployed: inputs -> (probabilities, the trunk's features).
-
-    With `unknown_entropy` there is one more class, which wins exactly where the entropy is above it.
-    """
-
-    def __init__(self, classifier: Classifier, temperature: float, unknown_entropy: float | None) -> None:
-        super().__init__()
-        self.classifier = classifier
-        self.temperature = temperature
-        self.unknown_entropy = unknown_entropy
-        self.eval()
-
-    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.classifier.trunk(inputs)
-        logits = self.classifier.hypothesis(self.classifier.neck(features))
-        scaled = logits / self.temperature
-        if self.unknown_entropy is not None:
-            lead = UNKNOWN_SHARPNESS * (relative_entropy(logits) - self.unknown_entropy)
-            scaled = torch.cat([scaled, (scaled.amax(dim=1) + lead).unsqueeze(1)], dim=1)
-        return scaled.softmax(dim=1), features

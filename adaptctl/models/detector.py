@@ -15,11 +15,11 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
+from adaptctl.artifacts.description import DetectorArchitecture, DetectorParts
 from adaptctl.data.frames import Framing
 from adaptctl.errors import InputError
 from adaptctl.models.backbones import empty_network
 from adaptctl.models.classifier import batch_norms
-from adaptctl.runtime.description import DetectorArchitecture, DetectorParts
 
 LARGEST_STRIDE = 32
 POOLED_SIDE = 7
@@ -86,8 +86,7 @@ class Detector(nn.Module):
         down, right = (
             (LARGEST_STRIDE - side % LARGEST_STRIDE) % LARGEST_STRIDE for side in pixels.shape[1:3]
         )
-        # In torch the permuted view is channels-last, the faster layout. onnxruntime needs the axes moved
-        # first: its arithmetic and padding are slow along an axis of three.
+        # The permuted view is channels-last, the faster layout.
         values = (pixels.permute(0, 3, 1, 2).float() - self.mean[:, None, None]) / self.std[:, None, None]
         return functional.pad(values, (0, right, 0, down))
 
@@ -136,8 +135,7 @@ def faster_rcnn(
     architecture: DetectorArchitecture, classes: int, rois: int | None = None, body: Any = None
 ) -> Any:
     """Untrained, but for a given `body`. `rois` are the regions that training samples in a view."""
-    # With any other threshold an image can have no proposals, on which the exported graph fails:
-    # https://github.com/pytorch/vision/issues/8534
+    # torchvision's mobilenets have 0.05. Stored models have always run with none, and keep their answers.
     options: dict[str, Any] = {"rpn_score_thresh": 0.0}
     if rois:
         options |= {

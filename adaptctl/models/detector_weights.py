@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
-from torch import Tensor
 
+from adaptctl.artifacts.description import DetectorArchitecture, DetectorParts
+from adaptctl.artifacts.weights import Arrays
 from adaptctl.data.frames import Framing
 from adaptctl.errors import InputError
 from adaptctl.models.backbones import initial_feature_maps
 from adaptctl.models.detector import Detector, faster_rcnn
-from adaptctl.models.weights import load_tensors, tensors_of
-from adaptctl.runtime.description import DetectorArchitecture, DetectorParts
-from adaptctl.settings.detection import DetectorModelSettings
+from adaptctl.models.settings import DetectorModelSettings
+from adaptctl.models.weights import arrays_of, load_tensors
 
 RARE_LOGIT = -3.0
 
@@ -22,7 +22,7 @@ class DetectorWeights:
     architecture: DetectorArchitecture
     framing: Framing
     classes: int
-    tensors: dict[str, Tensor]
+    tensors: Arrays
 
     def detector(self, rois: int | None = None) -> Detector:
         with torch.random.fork_rng(devices=[]):
@@ -32,7 +32,7 @@ class DetectorWeights:
         return detector.eval()
 
     def updated(self, detector: Detector) -> Self:
-        return replace(self, tensors=tensors_of(detector))
+        return replace(self, tensors=arrays_of(detector))
 
 
 def initial_detector(settings: DetectorModelSettings, classes: int, seed: int) -> DetectorWeights:
@@ -53,4 +53,4 @@ def initial_detector(settings: DetectorModelSettings, classes: int, seed: int) -
     torch.nn.init.constant_(predictor.cls_score.bias[1:], RARE_LOGIT)
     torch.nn.init.normal_(predictor.bbox_pred.weight, std=0.001)
     torch.nn.init.zeros_(predictor.bbox_pred.bias)
-    return DetectorWeights(architecture, framing, classes, tensors_of(detector))
+    return DetectorWeights(architecture, framing, classes, arrays_of(detector))

@@ -1,101 +1,44 @@
-"""A classifier at rest. Modules are built from it on demand, the trunk only where pixels are needed."""
+"""Between a classifier's weights and torch's modules. The trunk is built only where pixels are needed."""
 
-import hashlib
 from collections.abc import Container
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Self
 
 import torch
 from torch import Tensor
 
-from adaptctl.data.images import Preprocessing
+from adaptctl.artifacts.description import Architecture
+from adaptctl.artifacts.weights import Arrays, Weights
 from adaptctl.errors import InputError
 from adaptctl.models.backbones import empty_backbone, initial_backbone
-from adaptctl.models.classifier import CalibratedClassifier, Classifier, Trunk
-from adaptctl.records import digest_of
-from adaptctl.runtime.description import Architecture, Variant
-from adaptctl.settings.schema import ModelSettings
-
-TRUNK = "trunk."
+from adaptctl.models.classifier import Classifier, Trunk
+from adaptctl.models.settings import ModelSettings
 
 
-@dataclass(frozen=True)
-class Weights:
-    architecture: Architecture
-    preprocessing: Preprocessing
-    classes: int
-    tensors: dict[str, Tensor]
-
-    def trunk(self) -> Trunk:
-        trunk = Trunk(empty_backbone(self.architecture), self.preprocessing)
-        load_tensors(
-            trunk, {k.removeprefix(TRUNK): v for k, v in self.tensors.items() if k.startswith(TRUNK)}
-        )
-        return trunk.eval()
-
-    def classifier(self, *, takes_pixels: bool) -> Classifier:
-        # Building draws random numbers, which must not depend on whether the cache spared us a trunk.
-        with torch.random.fork_rng(devices=[]):
-            classifier = Classifier(self.architecture, self.classes, None)
-            load_tensors(classifier, {k: v for k, v in self.tensors.items() if not k.startswith(TRUNK)})
-            if takes_pixels:
-                classifier.trunk = self.trunk()
-        return classifier.eval()
-
-    def calibrated(self, scoring: Variant, *, takes_pixels: bool) -> CalibratedClassifier:
-        classifier = self.classifier(takes_pixels=takes_pixels)
-        return CalibratedClassifier(classifier, scoring.temperature, scoring.unknown_entropy)
-
-    def updated(self, classifier: Classifier) -> Self:
-        """These weights, with whatever `classifier` holds taken from it."""
-        return self.with_tensors(tensors_of(classifier))
-
-    def with_tensors(self, changed: dict[str, Tensor]) -> Self:
-        result = replace(self, tensors=self.tensors | changed)
-        if "trunk_digest" in vars(self) and not any(name.startswith(TRUNK) for name in changed):
-            vars(result)["trunk_digest"] = (
-                self.trunk_digest
-            )  # hashing a trunk takes longer than training a head
-        return result
-
-    def with_new_head(self, dropout: float, seed: int) -> Self:
-        torch.manual_seed(seed)
-        result = self.updated(Classifier(self.architecture, self.classes, None))
-        vars(result)["architecture"] = self.architecture.replace(dropout=dropout)
-        return result
-
-    @cached_property
-    def trunk_digest(self) -> str:
-        """Equal for any two models that turn an image file into the same features."""
-        values = hashlib.sha256()
-        for name in sorted(self.tensors):
-            if name.startswith(TRUNK):
-                values.update(self.tensors[name].numpy().data)
-        backbone = (self.architecture.backbone, self.architecture.backbone_options)
-        return digest_of(values.hexdigest(), backbone, self.preprocessing.model_dump())
-
-    @cached_property
-    def digest(self) -> str:
-        """Equal for any two models that give an image file the same answer."""
-        head = {
-            name: hashlib.sha256(value.numpy().data).hexdigest()
-            for name, value in self.tensors.items()
-            if not name.startswith(TRUNK)
-        }
-        return digest_of(self.trunk_digest, head)
+def trunk_of(weights: Weights) -> Trunk:
+    # Building draws random numbers, which must not depend on whether the cache spared us a trunk.
+    with torch.random.fork_rng(devices=[]):
+        trunk = Trunk(empty_backbone(weights.architecture), weights.preprocessing)
+    load_tensors(trunk, weights.trunk_tensors)
+    return trunk.eval()
 
 
-@dataclass(frozen=True)
-class SameTrunk:
-    """A key under which what was made of one model's trunk serves every model that shares it."""
+def classifier_of(weights: Weights, *, takes_pixels: bool) -> Classifier:
+    with torch.random.fork_rng(devices=[]):
+        classifier = Classifier(weights.architecture, weights.classes, None)
+    load_tensors(classifier, weights.head_tensors)
+    if takes_pixels:
+        classifier.trunk = trunk_of(weights)
+    return classifier.eval()
 
-    digest: str
-    weights: Weights = field(compare=False)
 
-    @classmethod
-    def of(cls, weights: Weights) -> Self:
-        return cls(weights.trunk_digest, weights)
+def updated(weights: Weights, classifier: Classifier) -> Weights:
+    """`weights`, with whatever `classifier` holds taken from it."""
+    return weights.with_tensors(arrays_of(classifier))
+
+
+def with_new_head(weights: Weights, dropout: float, seed: int) -> Weights:
+    torch.manual_seed(seed)
+    head = arrays_of(Classifier(weights.architecture, weights.classes, None))
+    return weights.with_tensors(head, architecture=weights.architecture.replace(dropout=dropout))
 
 
 def initial_weights(settings: ModelSettings, classes: int, seed: int) -> Weights:
@@ -116,7 +59,7 @@ def initial_weights(settings: ModelSettings, classes: int, seed: int) -> Weights
         dropout=settings.dropout,
     )
     classifier = Classifier(architecture, classes, trunk)
-    return Weights(architecture, backbone.preprocessing, classes, tensors_of(classifier))
+    return Weights(architecture, backbone.preprocessing, classes, arrays_of(classifier))
 
 
 def tensors_of(module: torch.nn.Module, layers: Container[str] | None = None) -> dict[str, Tensor]:
@@ -127,10 +70,14 @@ def tensors_of(module: torch.nn.Module, layers: Container[str] | None = None) ->
     return {name: value.to("cpu", memory_format=torch.contiguous_format, copy=True) for name, value in state}
 
 
-def load_tensors(module: torch.nn.Module, tensors: dict[str, Tensor]) -> None:
+def load_tensors(module: torch.nn.Module, tensors: Arrays) -> None:
     try:
-        module.load_state_dict(tensors)
+        module.load_state_dict({name: torch.from_numpy(value) for name, value in tensors.items()})
     except RuntimeError as error:
         raise InputError(
             f"The model's weights do not fit its model.json: {str(error)[:300]}\nCopy the folder again."
         ) from error
+
+
+def arrays_of(module: torch.nn.Module) -> Arrays:
+    return {name: value.numpy() for name, value in tensors_of(module).items()}

@@ -1,1 +1,1 @@
-"""One file a stage. These functions are also the Python API."""
+"""One file for each function of the Python API."""

@@ -6,31 +6,30 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
+from adaptctl.artifacts.description import (
+    Description,
+    VariantName,
+    VerdictName,
+)
+from adaptctl.artifacts.layout import SITE_DATA_FILE, SPOT_CHECK_FILE, intact_weights, read_model_description
+from adaptctl.artifacts.lineage import lineage_stage
 from adaptctl.data.manifest import class_key
 from adaptctl.data.site import SiteRecord, SpotCheck
 from adaptctl.data.tables import read_path_labels
 from adaptctl.data.text_files import path_key
 from adaptctl.errors import InputError, unknown_name
-from adaptctl.evaluation.spot_check import PICTURE_CHOICES, SAMPLE_SIZE, Gain, bound_gain, measure_gain
+from adaptctl.fleet.deploying import prepare
 from adaptctl.fleet.following import consequence_of
 from adaptctl.fleet.labels import LabelTable, Typed, read_spot_check, write_spot_check
 from adaptctl.fleet.layout import place_of_model
 from adaptctl.fleet.opening import opened
 from adaptctl.fleet.site import FleetSite
-from adaptctl.models.layout import SITE_DATA_FILE, SPOT_CHECK_FILE, intact_weights, read_model_description
-from adaptctl.pipelines.deciding import show_decision, write_decision
-from adaptctl.pipelines.deploying import prepare
-from adaptctl.pipelines.recording import lineage_stage
 from adaptctl.records import StrPath
-from adaptctl.runtime.description import (
-    UNKNOWN,
-    DetectorDescription,
-    ModelDescription,
-    VariantName,
-    VerdictName,
-)
+from adaptctl.reports.decisions import show_decision, write_decision
 from adaptctl.runtime.rows import as_typed
+from adaptctl.tasks.table import task_of
 from adaptctl.tracking.run import tracked
+from adaptctl.verdict.spot_check import SAMPLE_SIZE, Gain, bound_gain, measure_gain
 
 log = logging.getLogger(__name__)
 
@@ -43,12 +42,12 @@ class DecideResult:
     deployed: str
     labelled: int
     gain: float | None
-    """The candidate's accuracy less the incumbent's, from the spot check."""
+    """The candidate's accuracy less the deployed model's, from the spot check."""
     interval: tuple[float, float] | None
     """The gain's 95% confidence interval."""
     run_id: str | None
     model_id: str | None
-    """For a site of a fleet: the model that it has in use now."""
+    """For a site of a fleet: the model that it has deployed now."""
 
 
 def decide(
@@ -61,7 +60,7 @@ def decide(
 ) -> DecideResult:
     """Choose which weights `model` deploys: by the user's word, or from a labelled spot check.
 
-    At a site of a fleet, they are put in use at once.
+    At a site of a fleet, they are deployed at once.
     """
     if accept + keep_source + (labels is not None) != 1:
         raise InputError("Give exactly one of --accept, --keep-source and --labels CSV.")
@@ -79,20 +78,22 @@ def decide(
                 folder, description, "accept" if accept else "keep-source", [reason], None, site, device
             )
         gain = _gain_from(Path(labels), folder, description)
-        verdict, reasons = _weigh(gain, description.lineage[-1].verdict or "review", description.incumbent)
+        verdict, reasons = _weigh(
+            gain, description.lineage[-1].verdict or "review", description.deployed_before
+        )
         return _record(folder, description, verdict, reasons, gain, site, device)
 
 
 def _record(
     folder: Path,
-    description: ModelDescription | DetectorDescription,
+    description: Description,
     verdict: VerdictName,
     reasons: list[str],
     gain: Gain | None,
     site: FleetSite | None,
     device: str,
 ) -> DecideResult:
-    deployed: VariantName = "candidate" if verdict == "accept" else description.incumbent
+    deployed: VariantName = "candidate" if verdict == "accept" else description.deployed_before
     intact_weights(folder, description, "source")  # never point at damaged weights
     intact_weights(folder, description, deployed)
     with tracked("decide", description.site_name or folder.name, description.run_id) as run:
@@ -113,8 +114,8 @@ def _record(
                 _note_unchanged(site)
         show_decision(folder, decided, run)
     estimate, interval = (gain.estimate, (gain.low, gain.high)) if gain else (None, None)
-    in_use = site.history.in_use if site else None
-    shown = (site and site.history.deployed) or deployed
+    model = site.history.deployed if site else None
+    shown = (site and site.history.deployed_variant) or deployed
     return DecideResult(
         folder,
         verdict,
@@ -124,31 +125,31 @@ def _record(
         estimate,
         interval,
         stage.run_id,
-        in_use.model_id if in_use else None,
+        model.model_id if model else None,
     )
 
 
 def _note_unchanged(site: FleetSite) -> None:
-    in_use = site.history.in_use
-    if in_use and site.history.origin_of(in_use) != "source":
+    deployed = site.history.deployed
+    if deployed and site.history.origin_of(deployed) != "source":
         log.warning(
-            "This candidate was not in use, so %s goes on with the earlier model %s. To roll that back: "
+            "This candidate was not deployed, so %s goes on with the earlier model %s. To roll that back: "
             "adaptctl deploy FLEET SITE previous",
             site.place.name,
-            in_use.model_id,
+            deployed.model_id,
         )
 
 
-def _gain_from(file: Path, folder: Path, description: ModelDescription | DetectorDescription) -> Gain:
+def _gain_from(file: Path, folder: Path, description: Description) -> Gain:
     """The file's labels are kept with the site's others, and all of them count."""
     record, table = SiteRecord.read(folder / SITE_DATA_FILE), LabelTable.of_model(folder)
-    check, is_detector = record.spot_check, description.task == "detection"
-    choices = [*PICTURE_CHOICES] if is_detector else [UNKNOWN, *description.classes]
+    check, task = record.spot_check, task_of(description)
+    choices, own_only = task.spot_check_choices(description), not task.labels_outlive_models
     is_whole = False  # only then are the rows that are still blank a random part of the sample
     if file.resolve() != table.file.resolve():
         rows = read_spot_check(file)
         given, listed = {row.path for row in rows}, {path_key(item.path) for item in check.sample}
-        is_older, is_whole = _is_older(rows, check, is_detector), listed <= given
+        is_older, is_whole = _is_older(rows, check, own_only), listed <= given
         if not is_older:
             _check_names(file, check, choices)
         table.add_typed(
@@ -166,19 +167,19 @@ def _gain_from(file: Path, folder: Path, description: ModelDescription | Detecto
     table.save()
     if not check.sample:
         raise InputError("The two models agree on every scene, so labels cannot tell them apart.")
-    answers, has_earlier = table.answers_to(check, choices, own_only=is_detector)
+    answers, has_earlier = table.answers_to(check, choices, own_only=own_only)
     if not answers:
         raise InputError(f"{file} labels none of the images in {SPOT_CHECK_FILE}. Fill in its label column.")
     return (measure_gain if is_whole and not has_earlier else bound_gain)(check, answers)
 
 
-def _is_older(rows: Sequence[Typed], check: SpotCheck, is_detector: bool) -> bool:
+def _is_older(rows: Sequence[Typed], check: SpotCheck, own_only: bool) -> bool:
     """By its `check` column or, where it has none, by being another sample of a spot check's size."""
     if ids := {row.check for row in rows if row.check}:
         return check.id not in ids
     given, listed = {row.path for row in rows}, {path_key(item.path) for item in check.sample}
     # A class is true of its image whatever the models, but `before` and `after` are not.
-    return bool(given - listed) and (is_detector or (len(given) <= SAMPLE_SIZE and bool(listed - given)))
+    return bool(given - listed) and (own_only or (len(given) <= SAMPLE_SIZE and bool(listed - given)))
 
 
 def _check_names(file: Path, check: SpotCheck, choices: list[str]) -> None:
@@ -188,11 +189,11 @@ def _check_names(file: Path, check: SpotCheck, choices: list[str]) -> None:
             raise InputError(f"In {file}, for {item.path}: {unknown_name('class', label, choices)}")
 
 
-def _weigh(gain: Gain, standing: VerdictName, incumbent: str) -> tuple[VerdictName, list[str]]:
+def _weigh(gain: Gain, standing: VerdictName, rival: VariantName) -> tuple[VerdictName, list[str]]:
     if gain.decision:
-        return gain.decision, gain.reasons(incumbent)
+        return gain.decision, gain.reasons(rival)
     # Too close to call. An earlier verdict stands, unless the labels lean against it.
     leans_against = gain.estimate < 0 if standing == "accept" else gain.estimate > 0
     verdict = "review" if leans_against else standing
     unsettled = f"The interval includes zero, so the labels do not settle it: the verdict is {verdict}."
-    return verdict, [*gain.reasons(incumbent), unsettled]
+    return verdict, [*gain.reasons(rival), unsettled]

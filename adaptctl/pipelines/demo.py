@@ -6,15 +6,15 @@ from pathlib import Path
 
 from adaptctl.data.demo_digits import write_demo_images
 from adaptctl.data.demo_scenes import write_scenes
+from adaptctl.models.devices import choose_compute
 from adaptctl.outputs import Output
 from adaptctl.pipelines.adapt import adapt
-from adaptctl.pipelines.export import export_onnx
+from adaptctl.pipelines.export_onnx import export_onnx
 from adaptctl.pipelines.predict import predict
-from adaptctl.pipelines.recording import check_seed
 from adaptctl.pipelines.train import train
 from adaptctl.pipelines.validate import validate
 from adaptctl.records import StrPath
-from adaptctl.training.devices import choose_compute
+from adaptctl.settings.search import check_seed
 
 SCENES = 120
 COMMANDS_FILE = "commands.sh"

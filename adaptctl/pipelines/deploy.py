@@ -1,18 +1,18 @@
-"""Put a model in use at one site of a fleet."""
+"""Deploy a model at one site of a fleet."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
+from adaptctl.artifacts.layout import DESCRIPTION_FILE, read_model_description
+from adaptctl.artifacts.lineage import lineage_stage
 from adaptctl.errors import InputError, name_some
+from adaptctl.fleet.deploying import file_for, pass_over
 from adaptctl.fleet.history import Model
 from adaptctl.fleet.layout import find_place
 from adaptctl.fleet.opening import opened
 from adaptctl.fleet.site import FleetSite, by_hand
-from adaptctl.models.layout import DESCRIPTION_FILE, read_model_description
-from adaptctl.pipelines.deciding import show_decision, write_decision
-from adaptctl.pipelines.deploying import file_for, pass_over
-from adaptctl.pipelines.recording import lineage_stage
 from adaptctl.records import StrPath
+from adaptctl.reports.decisions import show_decision, write_decision
 from adaptctl.runtime.model_file import open_model_file
 from adaptctl.tracking.run import tracked
 
@@ -24,7 +24,7 @@ class DeployResult:
     site: str
     model_id: str
     replaced: str | None
-    """The model that was in use before, if it was another."""
+    """The model that was deployed before, if it was another."""
     pinned: bool
     onnx: Path
     run_id: str | None
@@ -40,7 +40,7 @@ def deploy(
     place = find_place(Path(fleet), site)
     with opened(place) as own:
         pass_over(own)
-        before, chosen = own.history.in_use, _find(own, str(model), device)
+        before, chosen = own.history.deployed, _find(own, str(model), device)
         has_folder = (place.model / DESCRIPTION_FILE).is_file()
         description = read_model_description(place.model) if has_folder else None
         with tracked("deploy", site, description.run_id if description else None) as run:
@@ -49,7 +49,11 @@ def deploy(
             own.record([event], chosen, "pinned" if pin else None, by_user=True)
             if description:
                 stage = lineage_stage("deploy", run, verdict=event.verdict, reasons=event.reasons)
-                variant = own.history.deployed if own.history.deployed in description.variants else "source"
+                variant = (
+                    own.history.deployed_variant
+                    if own.history.deployed_variant in description.variants
+                    else "source"
+                )
                 decided = description.deploying(variant).replace(lineage=[*description.lineage, stage])
                 write_decision(place.model, decided)
                 show_decision(place.model, decided, run)
@@ -62,7 +66,7 @@ def _find(site: FleetSite, wanted: str, device: str) -> Model:
     if wanted == "previous" and history.previous:
         return history.previous
     # Before its first adapted model, a site had only the source.
-    word = "source" if wanted == "previous" and history.deployed != "source" else wanted
+    word = "source" if wanted == "previous" and history.deployed_variant != "source" else wanted
     by_id = {model.model_id: model for model in history.models}
     variants = {identity: name for name, identity in history.variants.items()}
     found = {one for one in (*by_id, *variants) if len(word) >= SHORTEST_ID and one.startswith(word.lower())}

@@ -6,12 +6,12 @@ import platform
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from importlib.metadata import PackageNotFoundError, version
 from typing import Literal
 
 import numpy as np
 
 from adaptctl import __version__
+from adaptctl.artifacts.lineage import installed_version
 from adaptctl.data.cache import Cache
 from adaptctl.errors import AdaptctlError
 from adaptctl.hardware import usable_cores
@@ -60,7 +60,7 @@ def doctor() -> DoctorResult:
     versions = {
         "adaptctl": __version__,
         "python": platform.python_version(),
-        **{name: _version(name) for name in PACKAGES},
+        **{name: installed_version(name) for name in PACKAGES},
     }
     parts: dict[str, tuple[Callable[[], Iterator[Finding]], str]] = {
         "cpu": (_cpu, "Reinstall numpy."),
@@ -82,13 +82,6 @@ def doctor() -> DoctorResult:
     return DoctorResult(all(one.status != "fault" for one in checks), versions, checks)
 
 
-def _version(package: str) -> str | None:
-    try:
-        return version(package)
-    except PackageNotFoundError:
-        return None
-
-
 def _cpu() -> Iterator[Finding]:
     from numpy._core._multiarray_umath import __cpu_features__ as features  # type: ignore[import-not-found]
 
@@ -101,7 +94,7 @@ def _cpu() -> Iterator[Finding]:
 
 
 def _runtimes() -> Iterator[Finding]:
-    found = [name for name in RUNTIMES if _version(name)]
+    found = [name for name in RUNTIMES if installed_version(name)]
     if len(found) == 1:
         yield Finding("onnxruntime packages", "ok", found[0])
     else:
@@ -116,7 +109,8 @@ def _runtimes() -> Iterator[Finding]:
 
 
 def _providers() -> Iterator[Finding]:
-    from adaptctl.runtime.providers import DEVICES, has_nvidia_driver, open_session
+    from adaptctl.hardware import has_nvidia_driver
+    from adaptctl.runtime.providers import DEVICES, open_session
 
     fixes = {
         "cpu": "Reinstall onnxruntime.",
@@ -142,14 +136,14 @@ def _providers() -> Iterator[Finding]:
 def _torch() -> Iterator[Finding]:
     if importlib.util.find_spec("torch") is None:
         yield Finding(
-            "torch", "note", "absent: this slim install runs predict, validate on ONNX files, and doctor"
+            "torch", "note", "absent: this slim install runs ONNX files, and adapts classifiers with auto"
         )
         return
     import torch
     from torchvision.ops import nms
 
-    from adaptctl.runtime.providers import has_nvidia_driver
-    from adaptctl.training.devices import choose_compute
+    from adaptctl.hardware import has_nvidia_driver
+    from adaptctl.models.devices import choose_compute
 
     compute = choose_compute("auto", "auto")
     nms(torch.ones(1, 4, device=compute.device), torch.ones(1, device=compute.device), 0.5).tolist()

@@ -3,17 +3,18 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from adaptctl.artifacts.pack import PACK_START, Pack
 from adaptctl.data.files import warn_unreadable
-from adaptctl.models.folder import open_model
-from adaptctl.models.pack import PACK_START, Pack
+from adaptctl.data.site import require_two, sample_site
+from adaptctl.encoders.engines import choose_engine
+from adaptctl.encoders.features import trunk_features
 from adaptctl.outputs import Output
-from adaptctl.pipelines.site_images import require_two, sample_site
-from adaptctl.pipelines.source_data import SourceImages
 from adaptctl.records import StrPath, digest_of
 from adaptctl.settings.profiles import Overrides, adaptation_settings
+from adaptctl.tasks.classification.folder import as_classifier
+from adaptctl.tasks.classification.source_data import SourceImages
+from adaptctl.tasks.table import open_model
 from adaptctl.tracking.run import tracked
-from adaptctl.training.devices import choose_compute
-from adaptctl.training.features import trunk_features
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,11 @@ def features(
     force: bool = False,
 ) -> FeaturesResult:
     """`data` is any folder of images or, with `labels`, one of class folders."""
-    folder, data = open_model(Path(model)), Path(data)
+    folder, data = as_classifier(open_model(Path(model))), Path(data)
     resolved = adaptation_settings(folder.recipe, profile, settings)
-    compute = choose_compute(device, resolved.adapt.precision)
+    engine = choose_engine(device, resolved.adapt.precision, int8=resolved.model.int8_features)
     output = Output(Path(out), force, [folder.path, data], start=PACK_START)
-    weights = folder.weights(folder.description.deployed)
+    weights = folder.weights()
     labelled = SourceImages.read([data], folder, resolved.adapt.max_images) if labels else None
     if labelled:
         files = labelled.files
@@ -55,9 +56,9 @@ def features(
         files = [file for file in listed.files if file.digest not in held_out]
 
     with output.staged() as work, tracked("features", output.path.name, folder.description.run_id) as run:
-        run.params({"labels": labels, "seed": seed, "device": compute.device})
+        run.params({"labels": labels, "seed": seed, "device": engine.device})
         run.tags(data_fingerprint=digest_of([file.digest for file in files]), output=output.path.resolve())
-        found = trunk_features(weights, files, compute, int8=resolved.model.int8_features)
+        found = trunk_features(weights, files, engine)
         warn_unreadable({path: error.cause for path, error in found.unreadable.items()})
         require_two(data, found.files)
         pack = Pack(found.of_every_file(), labelled.labels) if labelled else Pack(found.values, None)

@@ -1,23 +1,19 @@
 """One source of a federation, on its own machine."""
 
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from adaptctl.data.labelled import LabelledData
-from adaptctl.data.manifest import class_key
 from adaptctl.errors import require_extra
 from adaptctl.federation.messages import Message
-from adaptctl.federation.node import Node
-from adaptctl.models.weights import Weights, initial_weights
+from adaptctl.federation.node import read_node
+from adaptctl.methods.settings import Settings
+from adaptctl.models.devices import choose_compute
+from adaptctl.models.weights import initial_weights
 from adaptctl.outputs import Output
-from adaptctl.pipelines.class_inputs import check_classes, labelled_split
 from adaptctl.records import StrPath
-from adaptctl.settings.profiles import Overrides, load_settings
-from adaptctl.settings.schema import Settings
-from adaptctl.training.devices import choose_compute
+from adaptctl.settings.profiles import Overrides
 
 
 @dataclass(frozen=True)
@@ -27,18 +23,6 @@ class NodeResult:
     bytes: int
     sent: Path
     """The record of all that left this node."""
-
-
-def read_node(
-    data: Path, name: str, settings: Settings, initial: Callable[[int], Weights], device: str
-) -> Node:
-    """`initial` gives the untrained model for a number of classes."""
-    manifest = LabelledData([data]).classes(settings.data.replace(held_out=0), seed=0)
-    check_classes(manifest, [data])
-    classes = sorted(manifest.classes, key=class_key)  # letter case must not change the order between nodes
-    training = labelled_split(manifest, classes, "train")
-    files, labels = training.images.files, training.labels
-    return Node(name, classes, files, labels, initial(len(classes)), settings, device)
 
 
 def federate_node(
@@ -58,7 +42,7 @@ def federate_node(
 
     data, out = Path(data), Path(out)
     credentials = keys_for(join, Path(keys) if keys else None)
-    resolved = load_settings(profile, settings)
+    resolved = Settings.load(profile, settings)
     compute = choose_compute(device, resolved.train.precision)
     _check_record(out, data)
     name = name or (credentials.name if credentials else data.resolve().name)

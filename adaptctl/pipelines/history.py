@@ -22,7 +22,7 @@ class PastEvent:
     candidate_id: str | None
     """What the verdict is about."""
     model_id: str | None
-    """The model in use from then on."""
+    """The deployed model from then on."""
     run_id: str | None
 
 
@@ -30,16 +30,16 @@ class PastEvent:
 class PastModel:
     model_id: str
     deployed: bool
-    """Whether it is in use now."""
+    """Whether it is deployed now."""
     origin: str
     """`source`, `adapted`, or `user` for a file whose weights the fleet does not have."""
     precision: str | None
     verdict: str | None
     """The last word on it as a candidate."""
     decisions: list[PastEvent]
-    """Each event that put it in use, or judged it as a candidate."""
+    """Each event that deployed it, or judged it as a candidate."""
     dates: list[str]
-    """When it was put in use."""
+    """When it was deployed."""
 
 
 @dataclass(frozen=True)
@@ -77,14 +77,16 @@ def history(fleet: StrPath, site: str) -> HistoryResult:
 
 
 def _past_model(stored: History, model: Model, events: list[PastEvent]) -> PastModel:
-    in_use = [None, *(event.in_use for event in stored.events)]
-    arrivals = [place for place in range(len(events)) if in_use[place] != in_use[place + 1] == model.sha256]
+    deployed = [None, *(event.in_use for event in stored.events)]
+    arrivals = [
+        place for place in range(len(events)) if deployed[place] != deployed[place + 1] == model.sha256
+    ]
     judged = [
         place for place, event in enumerate(events) if model.weights and event.candidate_id == model.weights
     ]
     return PastModel(
         model.model_id,
-        model == stored.in_use,
+        model == stored.deployed,
         stored.origin_of(model),
         model.precision,
         events[judged[-1]].verdict if judged else None,

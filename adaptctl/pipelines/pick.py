@@ -1,26 +1,25 @@
 """Make a model folder of the run that a sweep selects."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file
+from safetensors.numpy import load_file
 
+from adaptctl.artifacts.layout import SOURCE_ENTRIES
 from adaptctl.benchmark.datasets import locate, located_at
 from adaptctl.benchmark.domains import domain_index, load_domains
 from adaptctl.benchmark.run_records import own_records
 from adaptctl.benchmark.selection import DEFAULT_RULE, RULES
 from adaptctl.benchmark.sweep_folder import JOB_FILE, PLAN_FILE, SELECTED_FILE, Job, Plan, read_runs
 from adaptctl.benchmark.tables import grouped
+from adaptctl.benchmark.trial import SweepInputs, Trial
+from adaptctl.benchmark.trial_folder import TrialResult, source_of, write_trial
 from adaptctl.errors import InputError, name_some, unknown_name
 from adaptctl.methods.generalization.table import ALGORITHMS
-from adaptctl.models.layout import SOURCE_ENTRIES
+from adaptctl.models.devices import choose_compute
 from adaptctl.outputs import Output
-from adaptctl.pipelines.source_run import source_run
-from adaptctl.pipelines.train_trial import TrialResult, source_of, write_trial
-from adaptctl.pipelines.trial import Ground, Trial
 from adaptctl.records import StrPath
-from adaptctl.training.devices import choose_compute
+from adaptctl.training.source_run import source_run
 
 
 def pick(
@@ -58,7 +57,7 @@ def pick(
         )
     job = Job.read(choice.run.folder / JOB_FILE)
     try:
-        with safe_open(choice.run.folder / SELECTED_FILE, "pt") as stored:
+        with safe_open(choice.run.folder / SELECTED_FILE, "np") as stored:
             trunk = stored.metadata()["trunk"]
         tensors = load_file(choice.run.folder / SELECTED_FILE)
     except (OSError, SafetensorError) as error:
@@ -72,14 +71,14 @@ def pick(
     if data.fingerprint != swept.fingerprint:
         raise InputError(f"The images in {located.folder} are not those that were swept. Give --data-dir.")
     compute = choose_compute(device, job.settings.train.precision)
-    ground = Ground.prepare(data, swept.settings, compute, trunk)
-    if ground.weights.trunk_digest != trunk:
+    inputs = SweepInputs.prepare(data, swept.settings, compute, trunk)
+    if inputs.weights.trunk_digest != trunk:
         raise InputError(
             f"The weights of {swept.settings.model.backbone} are not those that were swept. "
             "Restore them, or sweep again."
         )
-    trial = Trial(ground, job)
-    weights = replace(ground.weights.with_tensors(tensors), architecture=ground.initial(job).architecture)
+    trial = Trial(inputs, job)
+    weights = inputs.weights.with_tensors(tensors, architecture=inputs.initial(job).architecture)
     records = own_records(choice.run.folder)
     with source_run(output, "", source_of(trial, manifest), algorithm, job.seed, compute) as run:
         return write_trial(run, trial, weights, records)

@@ -10,19 +10,22 @@ from adaptctl.data.left_out import LeftOut
 from adaptctl.data.listing import LIST_SUFFIXES, Inputs, list_inputs
 from adaptctl.data.video import is_video
 from adaptctl.errors import InputError, unknown_name
+from adaptctl.fleet.daily_loop import SitesResult, predict_sites
 from adaptctl.fleet.layout import ROLLOUT_FILE
 from adaptctl.hardware import usable_cores
 from adaptctl.outputs import Output
-from adaptctl.pipelines.answering import Question, Tally, answer_awaited, check_error_rate
-from adaptctl.pipelines.pictures import draw_pictures, picture_folder
-from adaptctl.pipelines.predict_sites import SitesResult, predict_sites
 from adaptctl.records import StrPath, digest_of
+from adaptctl.runtime.answerer import Answerer
+from adaptctl.runtime.answering import AnswerCounts, PredictionJob, answer_awaited, check_error_rate
+from adaptctl.runtime.answers import AnswerOptions
 from adaptctl.runtime.detector import CONFIDENT
 from adaptctl.runtime.drift import Drift
 from adaptctl.runtime.ledger import LEDGER_FILE, open_ledger, stamp_of
 from adaptctl.runtime.model_file import open_model_file
-from adaptctl.runtime.prediction_files import START, WRITERS, Layout
-from adaptctl.runtime.predictor import Asked, Predictor
+from adaptctl.runtime.pictures import draw_pictures, picture_folder
+from adaptctl.runtime.prediction_files import COCO_FORMATS, START, WRITERS
+from adaptctl.tasks.interface import Task
+from adaptctl.tasks.table import task_of
 
 SUFFIXES = {
     "csv": ".csv",
@@ -31,7 +34,6 @@ SUFFIXES = {
     "coco-results": ".json",
     "megadetector": ".json",
 }
-COCO_FORMATS = ("coco", "coco-results")
 log = logging.getLogger(__name__)
 
 
@@ -69,21 +71,24 @@ def predict(
 
     An unreadable image gets an error row. Above `max_error_rate`, the file is written and CheckFailed raised.
     """
-    model, images, asked = Path(model), Path(images), Asked(top_k, min_score or 0, every, tuple(columns))
+    model, images, options = (
+        Path(model),
+        Path(images),
+        AnswerOptions(top_k, min_score or 0, every, tuple(columns)),
+    )
     if (model / ROLLOUT_FILE).is_file():
         if draw:
             raise InputError("--draw is for one ONNX file. Leave it out.")
         return predict_sites(
-            model, images, Path(out), format or "csv", asked, max_error_rate, device, ray=ray
+            model, images, Path(out), format or "csv", options, max_error_rate, device, ray=ray
         )
     alone = images.is_file() and not (
         is_video(images.name) or images.suffix.lower() in (*LIST_SUFFIXES, ".json")
     )
     file = open_model_file(model, device, threads=usable_cores() if alone else 1)
-    description = file.description
-    form = _format_of(Path(out), format, description.task)
-    if (draw and description.task != "detection") or (top_k > 1 and description.task == "detection"):
-        raise InputError("--draw is for detectors, and --top-k for classifiers. Leave it out.")
+    description, task = file.description, task_of(file.description)
+    task.check_prediction(format, top_k, draws=bool(draw))
+    form = _format_of(Path(out), format, task)
     output = Output(Path(out), force, [model, images], start=START)
     left_out, ids = LeftOut(), None
     if images.suffix.lower() == ".json" and images.is_file():
@@ -96,7 +101,7 @@ def predict(
 
     with output.staged() as work:
         with open_ledger(work.checkpoints) as ledger:
-            job = digest_of(stamp_of(model), file.model_id, vars(asked), inputs.root.resolve())[:16]
+            job = digest_of(stamp_of(model), file.model_id, vars(options), inputs.root.resolve())[:16]
             listed, awaited = ledger.enter(inputs, job=job)
             if awaited < listed:
                 log.info("Resuming: %d of %d files are done.", listed - awaited, listed)
@@ -105,11 +110,17 @@ def predict(
 
                 ids = ids_for(inputs.root, list(ledger.names()), are_needed=form == "coco-results")
             pictures = draw and picture_folder(Path(draw), force, [model, images, output.path], ledger)
-            predictor = Predictor(file, **vars(asked))
-            answer_awaited(ledger, predictor, Question(model, inputs.root, asked, device), awaited, ray=ray)
-            tally = Tally.of(ledger.answers())
-            if tally.unread < listed:
-                layout = Layout(description, top_k, tally.has_frames, asked.columns, ids)
+            predictor = Answerer(file, task.runner, options)
+            answer_awaited(
+                ledger,
+                predictor,
+                PredictionJob(model, task.runner, inputs.root, options, device),
+                awaited,
+                ray=ray,
+            )
+            counts = AnswerCounts.of(ledger.answers())
+            if counts.unread < listed:
+                layout = task.layout(description, top_k, counts.has_frames, options.columns, ids)
                 WRITERS[form](work.result, ledger.answers, layout)
                 if pictures:
                     draw_pictures(
@@ -119,23 +130,23 @@ def predict(
                         description.labels,
                         CONFIDENT if min_score is None else 0,
                     )
-        if tally.unread == listed:
+        if counts.unread == listed:
             (work.checkpoints / LEDGER_FILE).unlink()  # there is nothing to resume
             if not listed:
                 raise no_images(images)
-            raise InputError(f"No image in {images} can be read; {tally.first_error}. Check the copy.")
-    drift = tally.drift.reading()
+            raise InputError(f"No image in {images} can be read; {counts.first_error}. Check the copy.")
+    drift = counts.drift.reading()
     if drift.moved:
         log.warning(
             "These images have moved away from those the model was made for (drift %.2f). Adapt again.",
             drift.score,
         )
-    check_error_rate(tally.errors, listed, max_error_rate, out)
-    per_class = {name: tally.per_class[name] for name in description.labels}
+    check_error_rate(counts.errors, listed, max_error_rate, out)
+    per_class = {name: counts.per_class[name] for name in description.labels}
     return PredictResult(
         output.path,
         listed,
-        tally.errors,
+        counts.errors,
         per_class,
         file.session.provider,
         file.model_id,
@@ -144,19 +155,13 @@ def predict(
     )
 
 
-def _format_of(out: Path, given: str | None, task: str) -> str:
+def _format_of(out: Path, given: str | None, task: Task) -> str:
     if given and given not in SUFFIXES:
         raise unknown_name("format", given, SUFFIXES)
-    if given in COCO_FORMATS and task != "detection":
-        raise InputError("COCO JSON holds boxes. For a classifier, use --format megadetector.")
-    # Without --format, a classifier's .json would be a guess at what its reader expects.
-    allowed = [given] if given else ["csv", "jsonl", "coco"] if task == "detection" else ["csv", "jsonl"]
+    allowed = [given] if given else task.formats_by_ending
     for name in allowed:
         if out.suffix.lower() == SUFFIXES[name]:
             return name
     endings = " or ".join(SUFFIXES[name] for name in allowed)
     other = "" if given else " MegaDetector's JSON needs --format megadetector."
-    raise InputError(
-        f"--out {out} must end in {endings} for "
-        f"{given or ('a detector' if task == 'detection' else 'a classifier')}.{other}"
-    )
+    raise InputError(f"--out {out} must end in {endings} for {given or task.title}.{other}")

@@ -1,15 +1,15 @@
 """Check a data set, and fix its classes, fingerprint and held-out split."""
 
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 from adaptctl.data.labelled import LabelledData
-from adaptctl.data.manifest import MANIFEST_FILE, BoxManifest, Manifest
+from adaptctl.data.manifest import MANIFEST_FILE
 from adaptctl.data.splits import BURST
 from adaptctl.outputs import Output
 from adaptctl.records import StrPath
-from adaptctl.settings.profiles import Overrides, load_detector_settings, load_settings, stated_task
+from adaptctl.settings.profiles import Overrides
+from adaptctl.tasks.table import task_of_data
 
 
 @dataclass(frozen=True)
@@ -56,16 +56,7 @@ def prepare(
     """Write a data set folder that points at the images in `data`; none is copied."""
     output = Output(Path(out), force, [Path(data)], [MANIFEST_FILE])
     labelled = LabelledData([Path(data)])
-    manifest: Manifest | BoxManifest
-    empty = ignored = 0
-    if (stated_task(profile) or labelled.task) == "detection":
-        manifest = labelled.boxes(load_detector_settings(profile, settings, "data").data, seed)
-        counts = Counter(box.label for sample in manifest.samples for box in sample.objects)
-        empty = sum(not sample.objects for sample in manifest.samples)
-        ignored = sum(len(sample.boxes) for sample in manifest.samples) - counts.total()
-    else:
-        manifest = labelled.classes(load_settings(profile, settings, "data").data, seed)
-        counts = Counter(sample.label for sample in manifest.samples)
+    manifest = task_of_data(labelled, profile).read_data(labelled, profile, settings, seed)
     groups = {sample.group for sample in manifest.samples if sample.group}
     bursts = sum(group.startswith(BURST) for group in groups)
     with output.staged() as work:
@@ -75,8 +66,7 @@ def prepare(
         task=manifest.task,
         classes=manifest.classes,
         images=len(manifest.samples),
-        boxes=counts.total() if manifest.task == "detection" else 0,
-        per_class={name: counts[name] for name in manifest.classes},
+        **manifest.contents()._asdict(),
         train=len(manifest.split("train")),
         held_out=len(manifest.split("held-out")),
         test=len(manifest.split("test")),
@@ -87,7 +77,4 @@ def prepare(
         duplicates=len(manifest.samples) - len({sample.digest for sample in manifest.samples}),
         unreadable=manifest.unreadable,
         fingerprint=manifest.fingerprint,
-        empty_images=empty,
-        ignored_regions=ignored,
-        repairs=manifest.repairs if manifest.task == "detection" else {},
     )

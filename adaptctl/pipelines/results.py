@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from adaptctl.artifacts.layout import RECORDS_FILE
 from adaptctl.benchmark.rendering import FORMATS, START, SUFFIXES, render
 from adaptctl.benchmark.selection import RULES, rule_named
 from adaptctl.benchmark.sweep_folder import read_runs
 from adaptctl.benchmark.tables import Table, caveats, tabulate
 from adaptctl.errors import InputError, unknown_name
-from adaptctl.models.layout import RECORDS_FILE
 from adaptctl.outputs import Output
 from adaptctl.records import StrPath
 

@@ -3,26 +3,25 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from adaptctl.errors import InputError, name_some
-from adaptctl.fleet.layout import ROLLOUT_FILE, SUMMARY_PAGE, SUMMARY_TABLE, SitePlace, places_in, site_names
+from adaptctl.artifacts.layout import ADAPTED_ENTRIES
+from adaptctl.errors import name_some
+from adaptctl.fleet.layout import ROLLOUT_FILE, SUMMARY_PAGE, SUMMARY_TABLE, SitePlace, site_names
 from adaptctl.fleet.migration import migrate_fleet
+from adaptctl.fleet.rollout import compared_with, finish_site, note_failure, note_gone, prepare_site
 from adaptctl.fleet.site import locked
 from adaptctl.fleet.summary import SiteOutcome, write_summary
-from adaptctl.models.folder import open_any_model
-from adaptctl.models.identity import weights_id
-from adaptctl.outputs import own_folder
-from adaptctl.pipelines.adapt import plan_adaptation
-from adaptctl.pipelines.export import precision_of
-from adaptctl.pipelines.recording import check_seed, record_settings
-from adaptctl.pipelines.rollout_site import Campaign, roll_out_site
-from adaptctl.pipelines.site_run import Request
-from adaptctl.records import StoredRecord, StrPath, as_paths, digest_of
-from adaptctl.settings.profiles import Overrides, flatten, shipped_profiles
-from adaptctl.tracking.run import tracked
+from adaptctl.outputs import Output, own_folder
+from adaptctl.pipelines.adapt import Destination, adapt_site
+from adaptctl.records import StoredRecord, StrPath, as_paths, digest_of, flatten
+from adaptctl.settings.profiles import Overrides, shipped_profiles
+from adaptctl.settings.search import check_seed
+from adaptctl.tasks.adapting import Request
+from adaptctl.tasks.exporting import precision_of
+from adaptctl.tasks.table import open_model, task_of
+from adaptctl.tracking.run import tracked, within
 from adaptctl.workers import Failure, connect_to_ray, run_each
 
 log = logging.getLogger(__name__)
@@ -39,6 +38,23 @@ class RolloutResult:
     run_id: str | None
     gone: list[str]
     """Sites with a history, but no folder of images any more."""
+
+
+@dataclass(frozen=True)
+class RolloutJob:
+    """What is the same for every site. Its paths are absolute."""
+
+    model: Path
+    sites: Path
+    out: Path
+    request: Request
+    recipe: str
+    """A digest of the source's weights, the method, the settings and whatever else they were given."""
+    guard: bool
+    upload_thumbnails: bool
+    precision: str
+    force: bool
+    run_id: str | None
 
 
 def rollout(
@@ -66,7 +82,7 @@ def rollout(
     changed, or with `force` all, and a candidate must then beat what the site has deployed.
     """
     check_seed(seed)
-    parent, folder, names = open_any_model(Path(model).resolve()), Path(out), site_names(Path(sites))
+    original, folder, names = open_model(Path(model).resolve()), Path(out), site_names(Path(sites))
     request = Request(
         method and method.lower(),
         [path.resolve() for path in as_paths(also)],
@@ -77,30 +93,29 @@ def rollout(
         seed,
         device,
     )
-    planned = plan_adaptation(parent, None, request)  # a bad request fails here, not at every site
+    # A bad request fails here, not at every site.
+    planned = task_of(original.description).plan(original, None, request)
     # Only what differs from the defaults, so that a release with a new setting does not adapt the
     # fleet again.
     defaults = dict(flatten(type(planned.settings)().model_dump()))
     stated = {
         key: value for key, value in flatten(planned.settings.model_dump()) if value != defaults.get(key)
     }
-    weights = weights_id(parent.path, parent.description, parent.description.deployed)
+    weights = original.ids(original.description.deployed).weights
     recipe = digest_of(weights, planned.method, stated, planned.other_inputs, seed, guard)
     precision, sites = precision_of(int8, fp16), Path(sites).resolve()
     if ray:
         connect_to_ray()
 
     with (
-        own_folder(folder, ROLLOUT_FILE, [parent.path, sites, *request.source, *request.also]),
-        tracked("rollout", folder.resolve().name, parent.description.run_id) as run,
+        own_folder(folder, ROLLOUT_FILE, [original.path, sites, *request.source, *request.also]),
+        tracked("rollout", folder.resolve().name, original.description.run_id) as run,
     ):
         StoredRecord.read(folder / ROLLOUT_FILE)
-        record_settings(
-            run, planned.settings, method=planned.method, seed=seed, guard=guard, sites=len(names)
-        )
+        run.settings(planned.settings, method=planned.method, seed=seed, guard=guard, sites=len(names))
         run.tags(method=planned.method, output=folder.resolve())
-        campaign = Campaign(
-            parent.path,
+        job = RolloutJob(
+            original.path,
             sites,
             folder.resolve(),
             request,
@@ -111,20 +126,20 @@ def rollout(
             force,
             run.id,
         )
-        failures = migrate_fleet(campaign.out)
-        _note_gone(campaign.out, names)
+        failures = migrate_fleet(job.out)
+        note_gone(job.out, names)
         waiting = [name for name in names if name not in failures]
         for done, (site, action) in enumerate(
-            run_each(roll_out_site, campaign, waiting, workers, ray=ray), start=1
+            run_each(_roll_out_site, job, waiting, workers, ray=ray), start=1
         ):
             if isinstance(action, Failure):
                 failures[site] = action.cause
-                _note_failure(SitePlace(campaign.out, site), action.cause)
+                note_failure(SitePlace(job.out, site), action.cause)
             log.info(
                 "Site %d of %d, %s: %s.", done, len(waiting), site, "failed" if site in failures else action
             )
         failed = {site: failures[site] for site in names if site in failures}
-        summary = write_summary(campaign.out, failed)
+        summary = write_summary(job.out, failed)
         if summary.gone:
             log.warning(
                 "%s has no folder for %s, so the summary leaves that out.", sites, name_some(summary.gone)
@@ -137,17 +152,22 @@ def rollout(
         return RolloutResult(folder, summary.sites, failed, table, page, run.id, summary.gone)
 
 
-def _note_gone(fleet: Path, names: Sequence[str]) -> None:
-    for place in places_in(fleet):
-        if place.name not in names and place.history.is_file():
-            with suppress(InputError), locked(place) as site:  # the summary shows a damaged history
-                site.recover()
-                site.save(last_rollout=site.history.last_rollout.replace(action="gone"))
-
-
-def _note_failure(place: SitePlace, cause: str) -> None:
-    with suppress(InputError), locked(place, patience=0) as site:
-        last, in_use = site.history.last_rollout, site.history.in_use
-        # A precision that failed must not also fail the next `decide`.
-        precision = (in_use.precision if in_use else None) or last.precision
-        site.save(last_rollout=last.replace(action="failed", failure=cause, precision=precision))
+def _roll_out_site(job: RolloutJob, name: str) -> str:
+    images, request = job.sites / name, job.request
+    with locked(SitePlace(job.out, name)) as site, within(job.run_id):
+        site.recover()
+        last = site.history.last_rollout
+        site.save(last_rollout=last.replace(precision=job.precision))
+        original = open_model(job.model)
+        due = prepare_site(site, original, images, job.recipe, request.device, force=job.force)
+        if due.adapts:
+            with compared_with(site, original, due.note) as (deployed, standing):
+                request = replace(request, is_pinned=site.history.hold == "pinned")
+                output = Output(site.place.model, True, folder_entries=ADAPTED_ENTRIES, keeps_others=True)
+                to = Destination(
+                    output, job.guard or standing.note.held, name, job.upload_thumbnails, standing
+                )
+                adapt_site(
+                    "adapt", task_of(original.description).plan(original, deployed, request), images, to
+                )
+        return finish_site(site, due, last, request.device)

@@ -7,25 +7,24 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 
+from adaptctl.artifacts.layout import DONE_FILE, RESULTS_FILE
 from adaptctl.benchmark.datasets import Located, locate
 from adaptctl.benchmark.domains import domain_index, domain_names, load_domains
 from adaptctl.benchmark.selection import training_domain_score
 from adaptctl.benchmark.sweep_folder import PLAN_FILE, Job, Plan, Swept
+from adaptctl.benchmark.sweep_jobs import SweepWork, contenders, list_jobs, run_job
+from adaptctl.benchmark.trial import Records, SweepInputs, selected
 from adaptctl.errors import InputError
 from adaptctl.hardware import usable_cores
+from adaptctl.methods.generalization.recipe import IN_A_TRIAL, Recipe
 from adaptctl.methods.generalization.table import ALGORITHMS, BUILT_IN, hyperparameter_names
-from adaptctl.models.layout import DONE_FILE, RESULTS_FILE
+from adaptctl.models.devices import Compute, choose_compute
 from adaptctl.outputs import own_folder, replacing
-from adaptctl.pipelines.recording import record_settings
 from adaptctl.pipelines.results import Results, results
-from adaptctl.pipelines.sweep_jobs import Field, contenders, list_jobs, run_job
-from adaptctl.pipelines.trial import Ground, Records, selected
 from adaptctl.progress import track
-from adaptctl.records import StrPath
-from adaptctl.settings.hyperparameters import IN_A_TRIAL, Recipe
-from adaptctl.settings.profiles import Overrides, flatten
+from adaptctl.records import StrPath, flatten
+from adaptctl.settings.profiles import Overrides
 from adaptctl.tracking.run import Run, tracked, within
-from adaptctl.training.devices import Compute, choose_compute
 from adaptctl.workers import Failure, connect_to_ray, run_each
 
 SMALL_SIDE = 64
@@ -105,13 +104,13 @@ def sweep(
         own_folder(folder, PLAN_FILE, [one.folder for one in located.values()]),
         tracked("sweep", folder.name) as run,
     ):
-        grounds = _prepare(folder, located, recipes, jobs, {job.dataset for job in waiting}, compute)
+        inputs = _prepare(folder, located, recipes, jobs, {job.dataset for job in waiting}, compute)
         run.params(
             {"datasets": list(located), "algorithms": sorted({job.title for job in jobs}), "jobs": len(jobs)}
         )
         run.tags(output=folder.resolve())
         failed, parent = {}, run.id
-        shared = Field(folder.resolve(), grounds, device, keep_weights)
+        shared = SweepWork(folder.resolve(), inputs, device, keep_weights)
         outcomes = run_each(run_job, shared, waiting, workers or _workers(waiting, compute), ray=ray)
         for job, outcome in track(outcomes, "Sweeping", len(waiting), "jobs"):
             if isinstance(outcome, Failure):
@@ -134,7 +133,7 @@ def _prepare(
     jobs: Sequence[Job],
     needed: set[str],
     compute: Compute,
-) -> dict[str, Ground]:
+) -> dict[str, SweepInputs]:
     file = folder / PLAN_FILE
     plan, loaded = Plan.read(file), {}
     for name, recipe in recipes.items():
@@ -160,7 +159,7 @@ def _prepare(
         plan = plan.replace(datasets=plan.datasets | {name: swept})
     with replacing(file) as draft:
         plan.replace(jobs=sorted({*plan.jobs, *(job.name for job in jobs)})).write(draft)
-    return {name: Ground.prepare(loaded[name], plan.datasets[name].settings, compute) for name in needed}
+    return {name: SweepInputs.prepare(loaded[name], plan.datasets[name].settings, compute) for name in needed}
 
 
 def _workers(jobs: Sequence[Job], compute: Compute) -> int:
@@ -173,7 +172,7 @@ def _workers(jobs: Sequence[Job], compute: Compute) -> int:
 
 def _log_job(job: Job, outcome: Records | Failure, parent: str | None) -> None:
     with within(parent), tracked("job", job.name, waits=False) as run:
-        record_settings(run, job.settings, **job.model_dump(exclude={"settings", "format_version"}))
+        run.settings(job.settings, **job.model_dump(exclude={"settings", "format_version"}))
         run.tags(method=job.title, dataset=job.dataset)
         if isinstance(outcome, Failure) or not outcome:
             run.fail()

@@ -4,16 +4,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from adaptctl.artifacts.layout import SOURCE_ENTRIES
 from adaptctl.data.labelled import LabelledData
-from adaptctl.models.layout import SOURCE_ENTRIES
 from adaptctl.outputs import Output
-from adaptctl.pipelines.recording import check_seed
 from adaptctl.records import StrPath, as_paths
-from adaptctl.settings.profiles import Overrides, load_detector_settings, stated_task
+from adaptctl.settings.profiles import Overrides
+from adaptctl.settings.search import check_seed
+from adaptctl.tasks.interface import TrainRequest
+from adaptctl.tasks.table import task_of_data
 
 if TYPE_CHECKING:
-    from adaptctl.pipelines.train_classifier import TrainResult
-    from adaptctl.pipelines.train_detector import TrainDetectorResult
+    from adaptctl.tasks.classification.training import TrainResult
+    from adaptctl.tasks.detection.training import TrainDetectorResult
 
 
 def train(
@@ -33,12 +35,5 @@ def train(
     check_seed(seed)
     output = Output(Path(out), force, sources, SOURCE_ENTRIES)
     labelled = LabelledData(sources)
-    # Each imports only what it needs: torchvision's detectors take seconds to load.
-    if (stated_task(profile) or labelled.task) == "detection":
-        for_boxes = load_detector_settings(profile, {**(hparams or {}), **(settings or {})})
-        from adaptctl.pipelines.train_detector import train_detector
-
-        return train_detector(labelled, output, algorithm, for_boxes, seed, device)
-    from adaptctl.pipelines.train_classifier import train_classifier
-
-    return train_classifier(labelled, output, algorithm, profile, settings, hparams, seed, device)
+    request = TrainRequest(algorithm, hparams, profile, settings, seed, device)
+    return task_of_data(labelled, profile).train(labelled, output, request)

@@ -1,69 +1,35 @@
 """Score a model folder or an ONNX file on labelled images."""
 
-import importlib.util
 import json
 import tempfile
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from adaptctl.data.decoding import UnreadableImage
+from adaptctl.artifacts.description import Description
+from adaptctl.artifacts.source_record import source_manifest
 from adaptctl.data.labelled import LabelledData
 from adaptctl.data.manifest import (
     MANIFEST_FILE,
     BoxManifest,
     Manifest,
-    Sample,
-    class_key,
     is_prepared,
     read_manifest,
 )
-from adaptctl.errors import InputError, name_some
-from adaptctl.evaluation.average_precision import BoxScores, score_boxes
-from adaptctl.evaluation.metrics import Labels, Scores, score
-from adaptctl.models.source_record import source_manifest
+from adaptctl.errors import InputError
 from adaptctl.outputs import Output
-from adaptctl.pipelines.recording import record_settings
-from adaptctl.progress import track
 from adaptctl.records import StrPath
-from adaptctl.runtime.classifier import OnnxClassifier
-from adaptctl.runtime.description import UNKNOWN, Description, ModelDescription, VariantName
-from adaptctl.runtime.detector import OnnxDetector
-from adaptctl.runtime.predictor import open_either
-from adaptctl.settings.profiles import Overrides, load_detector_settings, note_idle_settings
-from adaptctl.settings.schema import DataSettings
+from adaptctl.runtime.model_file import ModelFile, open_model_file
+from adaptctl.settings.profiles import Overrides
+from adaptctl.tasks.scoring import CONFUSION_FILE
+from adaptctl.tasks.table import open_model, task_of
 from adaptctl.tracking.run import tracked
 
 if TYPE_CHECKING:
-    from adaptctl.pipelines.folder_scoring import FolderDetector, FolderScorer
+    from adaptctl.tasks.classification.scoring import ValidateResult
+    from adaptctl.tasks.detection.scoring import ValidateDetectorResult
 
-    Scorer = FolderScorer | FolderDetector | OnnxClassifier | OnnxDetector
-
-Answer = TypeVar("Answer")
-SCORES_FILE, CONFUSION_FILE = "scores.json", "confusion.png"
-
-
-@dataclass(frozen=True)
-class Validation:
-    split: str
-    """`held-out` or `all`."""
-    source: dict[str, float] | None
-    """For an adapted model folder: its source model's headline scores on the same images."""
-    unreadable: dict[str, str]
-    run_id: str | None
-
-
-@dataclass(frozen=True)
-class ValidateResult(Validation, Scores):
-    pass
-
-
-@dataclass(frozen=True)
-class ValidateDetectorResult(Validation, BoxScores):
-    pass
+SCORES_FILE = "scores.json"
 
 
 def validate(
@@ -76,7 +42,7 @@ def validate(
     settings: Overrides | None = None,
     device: str = "auto",
     force: bool = False,
-) -> ValidateResult | ValidateDetectorResult:
+) -> "ValidateResult | ValidateDetectorResult":
     """Score every image of `data` or, without it, the held-out source split.
 
     An ONNX file records no paths, so `held_out_of` names the model folder or data set that has its split.
@@ -88,24 +54,17 @@ def validate(
     output = Output(Path(out), force, given, [SCORES_FILE, CONFUSION_FILE]) if out else None
     if data is not None and held_out_of is not None:
         raise InputError("Give DATA or --held-out-of, not both.")
-    scorer = _open(model, device)
-    description = scorer.description
-    reading = (
-        load_detector_settings(profile, settings, "data").data if description.task == "detection" else None
+    if not model.exists():
+        raise InputError(f"{model} does not exist. Give a model folder or an ONNX file.")
+    opened = open_model(model) if model.is_dir() else open_model_file(model, device)
+    description = opened.description
+    scorer = task_of(description).scorer(description, profile, settings)
+    manifest = (
+        _held_out(Path(held_out_of or model), description)
+        if data is None
+        else scorer.read(LabelledData([Path(data)]))
     )
-    if reading is None:
-        note_idle_settings(profile, settings)
-    manifest: Manifest | BoxManifest
-    if data is None:
-        manifest = _held_out(Path(held_out_of or model), description)
-        fingerprint = description.lineage[0].data_fingerprint
-    else:
-        labelled = LabelledData([Path(data)])
-        if reading and description.task == "detection":
-            manifest = labelled.boxes_for(description.classes, description.class_map, reading)
-        else:
-            manifest = labelled.classes(DataSettings(held_out=0, nested_classes=True), seed=0)
-        fingerprint = manifest.fingerprint
+    fingerprint = description.lineage[0].data_fingerprint if data is None else manifest.fingerprint
     split = "held-out" if data is None else "all"
 
     with tracked("validate", model.name, description.run_id) as run, tempfile.TemporaryDirectory() as scratch:
@@ -113,25 +72,25 @@ def validate(
             {"model": model.resolve(), "data": ", ".join(manifest.roots), "split": split, "device": device}
         )
         run.tags(data_fingerprint=fingerprint, site_name=description.site_name)
-        scores, source = _score(scorer, manifest, description.deployed), None
-        if not isinstance(scorer, OnnxClassifier | OnnxDetector):
-            record_settings(run, scorer.settings)
+        source = None
+        if isinstance(opened, ModelFile):
+            scores = scorer.of_file(opened, manifest)
+        else:
+            run.settings(opened.settings)
+            scores = scorer.of_folder(opened, description.deployed, manifest, device)
             if len(description.variants) > 1:
-                source_scores = (
-                    scores if description.deployed == "source" else _score(scorer, manifest, "source")
-                )
-                source = source_scores.headline()
-                run.metrics(source_scores.headline("source/"))
+                is_source = description.deployed == "source"
+                of_source = scores if is_source else scorer.of_folder(opened, "source", manifest, device)
+                source = of_source.headline()
+                run.metrics(of_source.headline("source/"))
         run.metrics(scores.headline())
         unreadable = {} if data is None else manifest.unreadable
-        kind = ValidateResult if isinstance(scores, Scores) else ValidateDetectorResult
-        result = kind(**vars(scores), split=split, source=source, unreadable=unreadable, run_id=run.id)
+        result = type(scorer).result(
+            **vars(scores), split=split, source=source, unreadable=unreadable, run_id=run.id
+        )
         unnamed = {} if run.is_local else {"unreadable": len(unreadable)}  # file names stay on this machine
         Path(scratch, SCORES_FILE).write_text(json.dumps(asdict(result) | unnamed), encoding="utf-8")
-        if isinstance(scores, Scores) and importlib.util.find_spec("matplotlib"):  # a slim install lacks it
-            from adaptctl.evaluation.confusion import draw_confusion
-
-            draw_confusion(scores, Path(scratch, CONFUSION_FILE))
+        scorer.draw(scores, Path(scratch))
         run.artifacts(*Path(scratch).iterdir())
         if output:
             Path(scratch, SCORES_FILE).write_text(json.dumps(asdict(result)), encoding="utf-8")
@@ -139,16 +98,6 @@ def validate(
                 for file in Path(scratch).iterdir():
                     (work.result / file.name).write_bytes(file.read_bytes())
     return result
-
-
-def _open(model: Path, device: str) -> "Scorer":
-    if model.is_dir():
-        from adaptctl.pipelines.folder_scoring import open_folder
-
-        return open_folder(model, device)
-    if not model.exists():
-        raise InputError(f"{model} does not exist. Give a model folder or an ONNX file.")
-    return open_either(model, device)
 
 
 def _held_out(holder: Path, description: Description) -> Manifest | BoxManifest:
@@ -166,46 +115,3 @@ def _held_out(holder: Path, description: Description) -> Manifest | BoxManifest:
         raise InputError(f"{holder} has no held-out images. Give labelled DATA.")
     manifest.check_unchanged("Restore the held-out split, or give labelled DATA.")
     return manifest
-
-
-def _score(scorer: "Scorer", manifest: Manifest | BoxManifest, variant: VariantName) -> Scores | BoxScores:
-    if isinstance(manifest, BoxManifest):
-        detector = cast("OnnxDetector | FolderDetector", scorer)
-        if not any(sample.objects for sample in manifest.samples):
-            raise InputError("The held-out images have no box to score. Give labelled DATA.")
-        paths = [file.path for file in manifest.files(manifest.samples)]
-        found = (
-            _every(detector.detect(paths), len(paths))
-            if isinstance(detector, OnnxDetector)
-            else detector.detect(paths, variant)
-        )
-        return score_boxes(found, [sample.boxes for sample in manifest.samples], detector.description.classes)
-    classifier = cast("OnnxClassifier | FolderScorer", scorer)
-    files, labels = manifest.files(manifest.samples), _labels(manifest.samples, classifier.description)
-    if isinstance(classifier, OnnxClassifier):
-        probabilities = np.stack(_every(classifier.probabilities(file.path for file in files), len(files)))
-    else:
-        probabilities = classifier.probabilities(files, variant)
-    return score(probabilities, labels, classifier.description.labels)
-
-
-def _labels(samples: Sequence[Sample], description: ModelDescription) -> Labels:
-    classes = description.labels
-    index = {class_key(name): position for position, name in enumerate(classes)}
-    if description.variants[description.deployed].unknown_entropy is not None:
-        return np.array([index.get(class_key(sample.label), index[UNKNOWN]) for sample in samples])
-    if unknown := sorted({sample.label for sample in samples if class_key(sample.label) not in index}):
-        raise InputError(
-            f"The model does not know the class {name_some(unknown)}. Rename or remove that folder; "
-            f"its classes are {name_some(classes, 40)}."
-        )
-    return np.array([index[class_key(sample.label)] for sample in samples])
-
-
-def _every(results: Iterable[Answer | UnreadableImage], count: int) -> list[Answer]:
-    answers = []
-    for result in track(results, "Predicting", count):
-        if isinstance(result, UnreadableImage):
-            raise result
-        answers.append(result)
-    return answers

@@ -1,8 +1,11 @@
 """What a model says of one file. These are plain JSON, since a ledger stores them."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NotRequired, TypedDict
+
+from adaptctl.errors import InputError, unknown_name
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +26,8 @@ class View(TypedDict):
     frame: NotRequired[int]
     sketch: NotRequired[tuple[int, str]]
     """For drift: how many images the model's summary is of, and this one's place against it."""
+    centre_error: NotRequired[float]
+    """That summary's."""
 
 
 class Answer(TypedDict):
@@ -49,3 +54,23 @@ def reporting_gaps(answers: Iterable[tuple[str, Answer]]) -> Iterator[tuple[str,
         log.warning("Left out %d frames that cannot be decoded, as in %s.", frames, video)
     if pages:
         log.warning("Left out %d further pages, as of %s. --every 1 answers every page.", pages, paged)
+
+
+EXTRA_COLUMNS = ("site", "model_id", "captured")
+
+
+@dataclass(frozen=True)
+class AnswerOptions:
+    """What to report of each file."""
+
+    top_k: int = 1
+    min_score: float = 0.0
+    every: int | None = None
+    columns: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.top_k < 1 or (self.every is not None and self.every < 1):
+            raise InputError("--top-k and --every must be 1 or more.")
+        for name in self.columns:
+            if name not in EXTRA_COLUMNS:
+                raise unknown_name("column", name, EXTRA_COLUMNS)

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from adaptctl.artifacts.description import DetectorDescription
 from adaptctl.data.decoding import UnreadableImage
 from adaptctl.data.frames import Frame, load_frame
 from adaptctl.data.images import Picture, Vector
 from adaptctl.errors import InputError
 from adaptctl.hardware import map_ahead
 from adaptctl.records import StrPath
-from adaptctl.runtime.description import DetectorDescription
+from adaptctl.runtime.answers import AnswerOptions, Finding, View
 from adaptctl.runtime.model_file import ModelFile, open_model_file
 
 OUTPUTS = ("boxes", "scores", "labels", "features")
@@ -66,16 +67,14 @@ class OnnxDetector:
         results = self.with_features(map(Path, paths))
         return (result if isinstance(result, UnreadableImage) else result[0] for result in results)
 
-    def with_features(
-        self, pictures: Iterable[Picture]
-    ) -> Iterator[tuple[Found, Vector | None] | UnreadableImage]:
+    def with_features(self, pictures: Iterable[Picture]) -> Iterator[tuple[Found, Vector] | UnreadableImage]:
         def load(picture: Picture) -> Frame | UnreadableImage:
             try:
                 return load_frame(picture, self.description.preprocessing)
             except UnreadableImage as error:
                 return error
 
-        def detect(frame: Frame | UnreadableImage) -> tuple[Found, Vector | None] | UnreadableImage:
+        def detect(frame: Frame | UnreadableImage) -> tuple[Found, Vector] | UnreadableImage:
             return frame if isinstance(frame, UnreadableImage) else self._run(frame)
 
         if self.session.memory:  # one image at a time on a GPU
@@ -85,7 +84,13 @@ class OnnxDetector:
     def detect_frame(self, frame: Frame) -> Found:
         return self._run(frame)[0]
 
-    def _run(self, frame: Frame) -> tuple[Found, Vector | None]:
-        """A file from 0.2.0 has no features."""
-        boxes, scores, labels, *features = self.session.run_all(self.session.outputs, frame.pixels[None])
-        return Found.in_frame(frame, boxes, scores, labels), features[0][0] if features else None
+    def _run(self, frame: Frame) -> tuple[Found, Vector]:
+        boxes, scores, labels, features = self.session.run_all(OUTPUTS, frame.pixels[None])
+        return Found.in_frame(frame, boxes, scores, labels), features[0]
+
+    def view(self, result: Found, options: AnswerOptions) -> View:
+        findings = [
+            Finding(label=self.classes[label], score=round(score, 6), box=box)
+            for box, score, label in result.at_least(options.min_score).each()
+        ]
+        return View(findings=findings, size=result.size)

@@ -1,42 +1,55 @@
 """An exported file, opened."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from adaptctl.errors import InputError
-from adaptctl.records import StrPath
-from adaptctl.runtime.description import (
+from adaptctl.artifacts.description import (
     DRIFT_KEY,
     ID_KEY,
-    ID_LENGTH,
     ONNX_METADATA_KEY,
-    DetectorDescription,
-    ModelDescription,
+    Description,
     read_description,
 )
-from adaptctl.runtime.drift import FeatureSummary
+from adaptctl.artifacts.feature_summary import FeatureSummary
+from adaptctl.data.decoding import UnreadableImage
+from adaptctl.data.images import Picture, Vector
+from adaptctl.errors import InputError
+from adaptctl.records import StrPath
+from adaptctl.runtime.answers import AnswerOptions, View
 from adaptctl.runtime.providers import SESSION_ERRORS
 from adaptctl.runtime.session import ImageSession
-
-ONNX_START = rb"\x08.\x12\x08adaptctl"
-"""The format's version, then the producer's name."""
 
 
 class ModelFile(NamedTuple):
     path: Path
     session: ImageSession
-    description: ModelDescription | DetectorDescription
+    description: Description
 
     @property
     def model_id(self) -> str:
-        """Files from before 0.3.0 state none, and go by the hash of their weights' file."""
-        described = self.description
-        return self.session.metadata.get(ID_KEY) or described.variants[described.deployed].sha256[:ID_LENGTH]
+        return self.session.metadata[ID_KEY]
 
     @property
     def feature_summary(self) -> FeatureSummary | None:
         text = self.session.metadata.get(DRIFT_KEY)
         return FeatureSummary.from_json(text, self.path) if text else None
+
+
+class Runner(Protocol):
+    """An exported model of either task."""
+
+    @property
+    def description(self) -> Description: ...
+
+    def __init__(self, file: StrPath | ModelFile, device: str = "auto") -> None: ...
+
+    def with_features(
+        self, pictures: Iterable[Picture]
+    ) -> Iterator[tuple[Any, Vector] | UnreadableImage]: ...
+
+    def view(self, result: Any, options: AnswerOptions) -> View:
+        """Of the first part of what `with_features` yields."""
 
 
 def open_model_file(file: StrPath | ModelFile, device: str, threads: int = 1) -> ModelFile:
@@ -50,6 +63,9 @@ def open_model_file(file: StrPath | ModelFile, device: str, threads: int = 1) ->
         session = ImageSession(file, device, threads)
     except SESSION_ERRORS as error:
         raise InputError(f"{file} cannot be loaded ({error}). Copy or export it again.") from error
-    if ONNX_METADATA_KEY not in session.metadata:
-        raise InputError(f"{file} does not describe itself. Give an ONNX file made by `adaptctl export`.")
+    if not {ONNX_METADATA_KEY, ID_KEY} <= session.metadata.keys():
+        raise InputError(
+            f"{file} does not describe itself. Give an ONNX file made by `adaptctl export`. "
+            "Someone else's classifier goes through `adaptctl import` first."
+        )
     return ModelFile(file, session, read_description(session.metadata[ONNX_METADATA_KEY], file))

@@ -2,24 +2,16 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain, count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
 from adaptctl.data.files import PREDICTIONS_MARK
 from adaptctl.data.manifest import class_key
 from adaptctl.runtime.answers import Answer, Finding, View
-from adaptctl.runtime.description import DetectorDescription, ModelDescription
+from adaptctl.runtime.layouts import CORNERS, Layout
 from adaptctl.runtime.rows import Row, write_csv, write_jsonl
 
-if TYPE_CHECKING:
-    from adaptctl.data.formats.coco_ids import CocoIds
-
-COLUMNS = ("path", "label", "score", "error")
-CORNERS = ("x1", "y1", "x2", "y2")
-EXTRA_COLUMNS = ("site", "model_id", "captured")
 START = (
     rb'path,label,score,error|\{"path": .*?"label": .*?"score": .*?"error": |\{"info": \{"description": "'
     + PREDICTIONS_MARK.encode()
@@ -28,23 +20,6 @@ START = (
 
 Answers = Callable[[], Iterable[tuple[str, Answer]]]
 """It may be called more than once."""
-
-
-@dataclass(frozen=True)
-class Layout:
-    description: ModelDescription | DetectorDescription
-    top_k: int
-    has_frames: bool
-    extras: Sequence[str]
-    ids: "CocoIds | None" = None
-    """Those of the user's own annotation file."""
-
-    @cached_property
-    def columns(self) -> list[str]:
-        ranks = range(2, min(self.top_k, len(self.description.labels)) + 1)
-        runners_up = [f"{name}_{rank}" for rank in ranks for name in ("label", "score")]
-        own = CORNERS if self.description.task == "detection" else runners_up
-        return [*COLUMNS, *own, *["frame"] * self.has_frames, *self.extras]
 
 
 def rows_of(name: str, answer: Answer, columns: Sequence[str], site: str | None) -> Iterator[Row]:
@@ -166,28 +141,11 @@ def _write_coco_results(file: Path, answers: Answers, layout: Layout) -> None:
 
 
 def _write_megadetector(file: Path, answers: Answers, layout: Layout) -> None:
-    """Version 1.4 of the batch format. A classifier's answer is one detection that covers the image."""
-    described = layout.description
-    ids = {name: str(number) for number, name in enumerate(described.labels, start=1)}
-    finds_boxes = described.task == "detection"
+    """Version 1.4 of the batch format."""
 
     def detections(view: View) -> Iterator[dict[str, object]]:
         frame = {"frame_number": view["frame"]} if "frame" in view else {}
-        if not finds_boxes and view["findings"]:
-            ranked = [[ids[one["label"]], one["score"]] for one in view["findings"]]
-            yield {
-                "category": "1",
-                "conf": 1.0,
-                "bbox": [0.0, 0.0, 1.0, 1.0],
-                "classifications": ranked,
-                **frame,
-            }
-        for one in view["findings"] if finds_boxes else ():
-            (x1, y1, x2, y2), (width, height) = one["box"], view["size"]
-            bbox = [
-                round(share, 5) for share in (x1 / width, y1 / height, (x2 - x1) / width, (y2 - y1) / height)
-            ]
-            yield {"category": ids[one["label"]], "conf": one["score"], "bbox": bbox, **frame}
+        return (one | frame for one in layout.megadetector_detections(view))
 
     def image(name: str, answer: Answer) -> dict[str, object]:
         entry, views = {"file": name, **_extras(answer, layout)}, answer["views"]
@@ -201,11 +159,9 @@ def _write_megadetector(file: Path, answers: Answers, layout: Layout) -> None:
             entry["error"] = answer["error"]
         return entry | {"detections": [one for view in views for one in detections(view)]}
 
-    names = {number: name for name, number in ids.items()}
     members = {
         "info": {"description": PREDICTIONS_MARK, "format_version": "1.4", "detector": "adaptctl"},
-        "detection_categories": names if finds_boxes else {"1": "image"},
-        **({} if finds_boxes else {"classification_categories": names}),
+        **layout.megadetector_categories(),
         "images": (image(*one) for one in answers()),
     }
     _write_object(file, members)
@@ -217,3 +173,6 @@ WRITERS = {name: _as_rows(write) for name, write in TABLES.items()} | {
     "coco-results": _write_coco_results,
     "megadetector": _write_megadetector,
 }
+
+
+COCO_FORMATS = ("coco", "coco-results")

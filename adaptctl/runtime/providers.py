@@ -4,7 +4,6 @@ import hashlib
 import importlib.util
 import logging
 import re
-import shutil
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -12,10 +11,11 @@ from pathlib import Path
 import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as status
 
+from adaptctl.artifacts.description import ID_KEY, PRECISION_KEY
 from adaptctl.data.cache import cache_folder
 from adaptctl.errors import InputError
+from adaptctl.hardware import has_nvidia_driver
 from adaptctl.records import file_digest
-from adaptctl.runtime.description import ID_KEY, PRECISION_KEY
 
 CPU, CUDA, TENSORRT = "CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"
 DEVICES = {"cpu": CPU, "cuda": CUDA, "tensorrt": TENSORRT}
@@ -31,10 +31,6 @@ log = logging.getLogger(__name__)
 
 class ProviderFailed(InputError):
     pass
-
-
-def has_nvidia_driver() -> bool:
-    return shutil.which("nvidia-smi") is not None
 
 
 def read_metadata(model: Path | bytes) -> dict[str, str]:

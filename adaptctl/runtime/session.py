@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,7 @@ class ImageSession:
     def outputs(self) -> list[str]:
         return [output.name for output in self._session.get_outputs()]
 
-    @property
+    @cached_property
     def metadata(self) -> dict[str, str]:
         return self._session.get_modelmeta().custom_metadata_map
 

@@ -1,1 +1,1 @@
-"""Typed settings, and the profiles that fill them."""
+"""How settings are read and checked. Each package has its own in `settings.py`."""

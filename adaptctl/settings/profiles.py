@@ -1,28 +1,43 @@
 """From a profile and `--set` overrides to checked settings."""
 
-import logging
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import ValidationError
 
 from adaptctl.errors import InputError, unknown_name
-from adaptctl.records import StrPath, first_problem
-from adaptctl.settings.detection import DetectorSettings
-from adaptctl.settings.schema import Settings
+from adaptctl.records import Record, StrPath, first_problem, flatten
 from adaptctl.settings.yaml_files import lower_keys, read_yaml
 
-Kind = TypeVar("Kind", Settings, DetectorSettings)
+Kind = TypeVar("Kind", bound="Profile")
 Overrides = Mapping[str, object]
 SOURCE_SECTIONS = ("data", "model", "train", "protocol", "hparams")
 
 BARE_SECTIONS = ("model", "data", "tdd", "fada", "alignment", "protocol")
 """Where a bare key is looked for, after the command's own section."""
 
-log = logging.getLogger(__name__)
+
+class Profile(Record):
+    """All the settings of one task, in sections."""
+
+    task: ClassVar[str]
+
+    @classmethod
+    def load(
+        cls,
+        profile: StrPath | None,
+        overrides: Overrides | None,
+        stage: str = "train",
+        train_defaults: Overrides | None = None,
+    ) -> Self:
+        """A bare key such as `epochs` is of the section `stage`. The profile beats `train_defaults`."""
+        return override(_read_profile(profile or "default", cls, train_defaults), overrides or {}, stage)
+
+    def check(self, origin: str) -> None:
+        """Refuse values that do not fit each other."""
 
 
 def shipped_profiles() -> dict[str, Traversable]:
@@ -41,22 +56,6 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:
     return overrides
 
 
-def load_settings(
-    profile: StrPath | None,
-    overrides: Overrides | None,
-    stage: str = "train",
-    train_defaults: Overrides | None = None,
-) -> Settings:
-    """`stage` is the section that a bare key such as `epochs` means. The profile beats `train_defaults`."""
-    return override(_read_profile(profile or "default", Settings, train_defaults), overrides or {}, stage)
-
-
-def load_detector_settings(
-    profile: StrPath | None, overrides: Overrides | None, stage: str = "train"
-) -> DetectorSettings:
-    return override(_read_profile(profile or "default", DetectorSettings), overrides or {}, stage)
-
-
 def adaptation_settings(
     recipe: Kind,
     profile: StrPath | None,
@@ -73,34 +72,12 @@ def adaptation_settings(
     return override(override(base, method_values or {}, "adapt"), overrides or {}, "adapt", fixed)
 
 
-def note_idle_settings(profile: StrPath | None, overrides: Overrides | None) -> None:
-    """For a command that has no settings: still refuse bad ones, and say that good ones do nothing."""
-    if profile or overrides:
-        try:
-            load_settings(profile, overrides)
-        except InputError as error:
-            try:
-                load_detector_settings(profile, overrides)
-            except InputError as for_detectors:
-                raise (for_detectors if stated_task(profile) == "detection" else error) from None
-        log.info("--profile and --set do not affect this command.")
-
-
-def flatten(tree: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
-    for key, value in tree.items():
-        if isinstance(value, Mapping):
-            yield from flatten(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
-
-
 def for_adaptation(overrides: Overrides) -> dict[str, object]:
     """Of what was set for training and adapting together, the keys that name a section of the latter."""
     return {k: v for k, v in overrides.items() if "." in k and k.split(".")[0] not in SOURCE_SECTIONS}
 
 
 def stated_task(profile: StrPath | None) -> object:
-    """A profile may say which task it is for, which then holds whatever the data looks like."""
     return _profile_tree(profile).get("task") if profile else None
 
 
@@ -128,9 +105,8 @@ def _read_profile(profile: StrPath, kind: type[Kind], train_defaults: Overrides 
     tree = _profile_tree(profile)
     if train_defaults and isinstance(stated := tree.get("train", {}), dict):
         tree["train"] = {**train_defaults, **stated}
-    task = "detection" if kind is DetectorSettings else "classification"
-    if tree.pop("task", task) != task:
-        raise InputError(f"The profile {profile} is not for {task}. Choose another.")
+    if tree.pop("task", kind.task) != kind.task:
+        raise InputError(f"The profile {profile} is not for {kind.task}. Choose another.")
     return _checked(tree, f"the profile {profile}", kind)
 
 
@@ -172,9 +148,5 @@ def _checked(tree: Mapping[str, object], origin: str, kind: type[Kind]) -> Kind:
             unknown = _unknown_setting(list(map(str, problem["loc"])), kind().model_dump())
             raise InputError(f"In {origin}: {unknown}") from error
         raise InputError(f"Bad value in {origin}. {first_problem(error)}.") from error
-    if (
-        isinstance(settings, Settings)
-        and (settings.model.resize or settings.model.size) < settings.model.size
-    ):
-        raise InputError(f"Bad value in {origin}. model.resize must be at least model.size, or null.")
+    settings.check(origin)
     return settings

@@ -2,12 +2,14 @@
 
 import hashlib
 from dataclasses import dataclass
+from typing import Literal
 
 from numpy.random import RandomState
 
+from adaptctl.errors import InputError
 from adaptctl.records import Record
-from adaptctl.settings.schema import SearchSpace
 
+SearchSpace = Literal["head", "photos", "large-photos", "digits"]
 PUBLISHED_STEPS = 5001
 
 
@@ -90,3 +92,8 @@ SHARED_SPACES: dict[SearchSpace, dict[str, LogUniform | OneOf]] = {
         "batch_size": LogUniform(3, 9, base=2, whole=True),
     },
 }
+
+
+def check_seed(seed: int) -> None:
+    if not 0 <= seed < 2**32:
+        raise InputError(f"--seed {seed} is out of range. Use 0 to {2**32 - 1}.")

@@ -20,10 +20,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from adaptctl.hardware import process_place
 from adaptctl.tracking.store import Store
+
+if TYPE_CHECKING:
+    from adaptctl.records import Record
 
 _whole: ContextVar[str | None] = ContextVar("whole", default=None)
 log = logging.getLogger(__name__)
@@ -65,6 +68,14 @@ def _worker(environment: tuple[tuple[str, str], ...]) -> _Worker:
     return _Worker(dict(environment))
 
 
+def start_tracking() -> _Worker | None:
+    """A short command calls this first of all, so that MLflow has loaded by the time it is needed."""
+    if not importlib.util.find_spec("mlflow") or process_place().rank:
+        return None
+    environment = {name: value for name, value in os.environ.items() if name.startswith("MLFLOW_")}
+    return _worker((*sorted(environment.items()), ("ADAPTCTL_HOME", str(Store.chosen().home))))
+
+
 class Run:
     """Only the properties and the uploads wait for the store. Without MLflow installed, nothing happens."""
 
@@ -72,11 +83,7 @@ class Run:
         self._key = uuid.uuid4().hex
         self._warned = False
         self._status = "FINISHED"
-        self._worker = None
-        if importlib.util.find_spec("mlflow") and not process_place().rank:
-            environment = {name: value for name, value in os.environ.items() if name.startswith("MLFLOW_")}
-            home = Store.chosen().home
-            self._worker = _worker((*sorted(environment.items()), ("ADAPTCTL_HOME", str(home))))
+        self._worker = start_tracking()
 
     def _send(self, action: str, *, answered: bool = False, **arguments: object) -> dict[str, Any]:
         if self._worker is None:
@@ -102,6 +109,11 @@ class Run:
     def params(self, params: Mapping[str, object]) -> None:
         self._send("record", params={key: str(value) for key, value in params.items()})
 
+    def settings(self, settings: "Record", **others: object) -> None:
+        from adaptctl.records import flatten  # pydantic would hold up `start_tracking`
+
+        self.params(dict(flatten(settings.model_dump())) | others)
+
     def tags(self, **tags: object) -> None:
         self._send("record", tags={key: str(value) for key, value in tags.items() if value is not None})
 
@@ -111,10 +123,10 @@ class Run:
     def artifacts(self, *files: Path) -> None:
         self._send("upload", answered=True, files=[str(file.resolve()) for file in files])
 
-    def model_file(self, file: Path, model_id: str) -> None:
+    def model_file(self, file: Path, name: str, model_id: str) -> None:
         """Kept once for each model, and only on this machine. `register` is how to send one elsewhere."""
         if self.is_local:
-            self._send("upload_once", answered=True, file=str(file.resolve()), key=model_id)
+            self._send("upload_once", answered=True, file=str(file.resolve()), name=name, key=model_id)
 
     def revise(self, run_id: str | None, verdict: str, report: Path) -> None:
         """Give an earlier run the verdict that stands now."""

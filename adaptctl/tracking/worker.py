@@ -4,7 +4,9 @@ import functools
 import json
 import os
 import queue
+import shutil
 import sys
+import tempfile
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -56,12 +58,13 @@ class RecordedRun:
         for file in files:
             self.client.log_artifact(str(self.run_id), file)
 
-    def upload_once(self, file: str, key: str) -> None:
+    def upload_once(self, file: str, name: str, key: str) -> None:
         query = f"tags.holds_file = '{key}'"
         if earlier := self.client.search_runs([self.experiment_id], query, max_results=1):
             self.record(tags={"file_run_id": earlier[0].info.run_id})
         else:
-            self.upload([file])
+            with tempfile.TemporaryDirectory() as scratch:  # an artefact has the name of its file
+                self.upload([shutil.copy(file, str(Path(scratch, name)))])
             self.record(tags={"holds_file": key})
 
     def revise(self, run_id: str, verdict: str, report: str) -> None:
@@ -93,6 +96,8 @@ class RecordedRun:
 
 def serve() -> None:
     collect_garbage_seldom()
+    # MLflow works without these, and where they are installed they take a third of its start.
+    sys.modules.update(dict.fromkeys(("pandas", "pyarrow", "scipy"), None))  # type: ignore[arg-type]
     answers, sys.stdout = sys.stdout, sys.stderr  # MLflow prints links to its runs
     requests: queue.SimpleQueue[str | None] = queue.SimpleQueue()
 
@@ -104,6 +109,8 @@ def serve() -> None:
         requests.put(None)
 
     threading.Thread(target=read_requests, daemon=True).start()
+    with suppress(ImportError):  # the first run reports it
+        import mlflow  # noqa: F401
     runs: dict[str, RecordedRun] = {}
     for request in map(json.loads, iter(requests.get, None)):
         run = runs.setdefault(request["run"], RecordedRun())

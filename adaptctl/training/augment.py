@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from adaptctl.data.images import Pixels
-from adaptctl.settings.schema import Augmentation
+from adaptctl.settings.loop import Augmentation
 
 
 def random_view(pixels: Tensor, size: int, settings: Augmentation, generator: torch.Generator) -> Tensor:

@@ -8,9 +8,9 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
+from adaptctl.adaptation.batches import shuffled
 from adaptctl.data.frames import Frame, Framing, load_frame
 from adaptctl.hardware import map_ahead
-from adaptctl.training.stream import shuffled
 from adaptctl.training.views import NO_TARGETS, Targets, View, random_view
 
 KEPT_FRAME_BYTES = 1_500_000_000

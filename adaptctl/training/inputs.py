@@ -9,18 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from adaptctl.adaptation.batches import batch_indices, batches_per_epoch
+from adaptctl.artifacts.weights import Weights
 from adaptctl.data.images import Pixels, Preprocessing, load_pixels, open_upright
+from adaptctl.encoders.engines import Engine, evaluation_batch_size
+from adaptctl.encoders.image_sets import ImageSet
 from adaptctl.hardware import map_ahead
-from adaptctl.settings.schema import Augmentation
+from adaptctl.settings.loop import Augmentation, LoopSettings
 from adaptctl.training.augment import random_crop, random_view
-from adaptctl.training.stream import Stream, shuffled
+from adaptctl.training.stream import Stream
 
 KEPT_PIXEL_BYTES = 600_000_000
-EVALUATION_BATCH_PIXELS = 800_000
-
-
-def evaluation_batch_size(preprocessing: Preprocessing) -> int:
-    return max(1, min(256, EVALUATION_BATCH_PIXELS // preprocessing.size**2))
 
 
 class Inputs(Protocol):
@@ -113,9 +112,7 @@ class BatchStream(Stream[Batch]):
     """Shuffled batches, epoch after epoch."""
 
     def __init__(self, inputs: Inputs, batch_size: int, seed: int, device: torch.device) -> None:
-        full, rest = divmod(len(inputs), batch_size)
-        # A batch of one is dropped: BatchNorm cannot train on it.
-        super().__init__(self.batch, max(1, full + (rest > 1)), device)
+        super().__init__(self.batch, batches_per_epoch(len(inputs), batch_size), device)
         self._inputs = inputs
         self._batch_size = batch_size
         self._seed = seed
@@ -123,8 +120,7 @@ class BatchStream(Stream[Batch]):
 
     def batch(self, number: int) -> Batch:
         epoch, position = divmod(number, self.per_epoch)
-        order = shuffled(len(self._inputs), self._seed, epoch)
-        indices = order[position * self._batch_size : (position + 1) * self._batch_size]
+        indices = torch.from_numpy(batch_indices(len(self._inputs), self._batch_size, self._seed, number))
         view_seed = int(np.random.SeedSequence((self._seed, epoch, position)).generate_state(1)[0])
         return Batch(indices.to(self._device), self._inputs.take(indices, view_seed).to(self._device))
 
@@ -156,3 +152,12 @@ class DomainStream(Stream[Batch]):
         indices = self._order[places.ravel()]
         inputs = self._inputs.take(indices, int(random.integers(2**32)))
         return Batch(indices.to(self._device), inputs.to(self._device))
+
+
+def inputs_for(images: ImageSet, weights: Weights, loop: LoopSettings, engine: Engine) -> Inputs:
+    if not loop.needs_pixels:
+        return FeatureInputs(torch.from_numpy(images.features(weights, engine)))
+    pixels = images.pixels(weights.preprocessing)
+    if isinstance(pixels, np.ndarray):
+        return ArrayInputs(torch.from_numpy(pixels), weights.preprocessing, loop.augment)
+    return PixelInputs(pixels, weights.preprocessing, loop.augment)

@@ -6,22 +6,22 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import torch
 
-from adaptctl.errors import CheckFailed, InputError, is_out_of_memory
+from adaptctl.adaptation.fitting import RECORDS_PER_RUN, Fitting, require_finite
+from adaptctl.errors import InputError, is_out_of_memory
+from adaptctl.models.devices import Compute, choose_compute
 from adaptctl.progress import track
-from adaptctl.settings.schema import StepSettings
+from adaptctl.settings.loop import StepSettings
 from adaptctl.settings.search import seed_hash
 from adaptctl.training.checkpoints import TrainingState, deferred_interrupts
-from adaptctl.training.devices import Compute
 from adaptctl.training.objective import BaseObjective
-from adaptctl.training.optimizers import make_optimizer, rate_share, set_learning_rates
+from adaptctl.training.optimizers import make_optimizer, set_learning_rates
 from adaptctl.training.peers import Peers
 from adaptctl.training.stream import Item, Stream
 
-RECORDS_PER_RUN = 20
 Module = TypeVar("Module", bound=torch.nn.Module)
 
 log = logging.getLogger(__name__)
@@ -37,6 +37,15 @@ class Trainer:
     quiet: bool = False
     """For the many short runs of a federation or a sweep, which show no progress of their own."""
 
+    @classmethod
+    def of(cls, fitting: Fitting, precision: str) -> Self:
+        compute = choose_compute(fitting.device, precision)
+        return cls(compute, fitting.seed, fitting.checkpoints, fitting.record, fitting.quiet)
+
+    @property
+    def fitting(self) -> Fitting:
+        return Fitting(str(self.compute.device), self.seed, self.checkpoints, self.record, self.quiet)
+
     def place(self, module: Module) -> Module:
         return module.to(self.compute.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -45,8 +54,7 @@ class Trainer:
         torch.manual_seed(self.seed)
         device = self.compute.device
         self.place(objective).train()
-        peers = Peers(device, settings.accumulate)
-        peers.start_alike(objective)
+        peers = Peers(objective, device, settings.accumulate)
         stream = objective.batches(settings, self.seed)
         steps = settings.steps_for(stream.per_epoch)
         scaler = torch.amp.GradScaler(device.type, enabled=self.compute.precision == "fp16")
@@ -94,7 +102,7 @@ class Trainer:
             ):
                 if objective.has_failed:
                     break
-                share = rate_share(settings, step, steps)
+                share = settings.rate_share(step, steps)
                 set_learning_rates(state.optimizer, share)
                 objective.start_step(state.step, state.optimizer)
                 losses = self._step(state, objective, stream, settings, steps, peers)
@@ -131,28 +139,20 @@ class Trainer:
             if accumulate > 1:  # a pass then draws the same numbers in whichever process it runs
                 torch.manual_seed(seed_hash(self.seed, number))
             with self.compute.autocast():
-                losses = objective.losses(stream[number], state.step / steps)
+                losses = peers.losses(stream[number], state.step / steps, number)
             terms = torch.stack(list(losses.values()))
-            state.scaler.scale(terms.sum() / accumulate).backward()
+            state.scaler.scale(terms.sum() / peers.passes).backward()
             for name, value in zip(losses, terms.tolist(), strict=True):
-                _require_finite(f"The {name} loss", value, state.step + 1)
+                require_finite(f"The {name} loss", value, state.step + 1)
                 means[name] = means.get(name, 0.0) + value / accumulate
-        means = peers.join_step(objective, means)
+        means = peers.join_step(means)
         if settings.clip:
             state.scaler.unscale_(state.optimizer)
             length = torch.nn.utils.clip_grad_norm_(objective.parameters(), settings.clip)
             if not state.scaler.is_enabled():  # the scaler expects overflows, and skips those steps
-                _require_finite("The gradient", length.item(), state.step + 1)
+                require_finite("The gradient", length.item(), state.step + 1)
         state.scaler.step(state.optimizer)
         state.scaler.update()
         state.optimizer.zero_grad()
         state.step += 1
         return means
-
-
-def _require_finite(what: str, value: float, step: int) -> None:
-    if not math.isfinite(value):
-        raise CheckFailed(
-            f"{what} became {value} at step {step}, so no model was written. "
-            "Lower lr and trunk_lr with --set."
-        )

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from adaptctl.models.classifier import Classifier
-from adaptctl.settings.schema import LoopSettings, StepSettings
-from adaptctl.training.devices import Compute
+from adaptctl.models.devices import Compute
+from adaptctl.settings.loop import LoopSettings, StepSettings
 from adaptctl.training.inputs import Batch, BatchStream, Inputs
 from adaptctl.training.stream import Item, Stream
 

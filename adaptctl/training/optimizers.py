@@ -1,20 +1,11 @@
 """Optimisers and learning-rate schedules."""
 
-import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from adaptctl.settings.schema import StepSettings
+from adaptctl.settings.loop import StepSettings
 from adaptctl.training.objective import BaseObjective
-
-# The share of the base rate, by progress from 0 to 1.
-SCHEDULES: dict[str, Callable[[float], float]] = {
-    "constant": lambda progress: 1.0,
-    "cosine": lambda progress: (1 + math.cos(math.pi * progress)) / 2,
-    "inverse-decay": lambda progress: (1 + 10 * progress) ** -0.75,
-}
 
 
 def make_optimizer(objective: BaseObjective[Any], settings: StepSettings) -> torch.optim.Optimizer:
@@ -33,12 +24,6 @@ def make_optimizer(objective: BaseObjective[Any], settings: StepSettings) -> tor
     return torch.optim.SGD(
         groups, momentum=0.9, nesterov=nesterov, weight_decay=settings.weight_decay, foreach=foreach
     )
-
-
-def rate_share(settings: StepSettings, step: int, steps: int) -> float:
-    """The share of the base rates for step number `step`, counted from 1."""
-    warmth = min(1.0, step / max(1.0, settings.warm_up * steps))
-    return settings.rate_scale * warmth * SCHEDULES[settings.schedule]((step - 1) / steps)
 
 
 def set_learning_rates(optimizer: torch.optim.Optimizer, share: float) -> None:

@@ -2,15 +2,18 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
+from importlib import import_module
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, distributed, nn
 
 from adaptctl.errors import InputError
 from adaptctl.hardware import process_place
-from adaptctl.settings.schema import StepSettings
+from adaptctl.settings.loop import StepSettings
+from adaptctl.training.objective import BaseObjective
 
 Loop = TypeVar("Loop", bound=StepSettings)
 
@@ -19,11 +22,26 @@ def among_processes(loop: Loop) -> Loop:
     return loop.replace(accumulate=loop.accumulate * process_place().size)
 
 
-class Peers:
-    """Alone, every method does nothing."""
+class _Losses(nn.Module):
+    """DistributedDataParallel calls `forward`. Without an idle parameter, it warns that none is unused."""
 
-    def __init__(self, device: torch.device, accumulate: int) -> None:
+    def __init__(self, objective: BaseObjective[Any], device: torch.device) -> None:
+        super().__init__()
+        self.objective = objective
+        self.idle = nn.Parameter(torch.zeros(1, device=device))
+
+    def forward(self, batch: object, progress: float) -> dict[str, Tensor]:
+        return self.objective.losses(batch, progress)
+
+
+class Peers:
+    """Alone, `losses` is the objective's, and every other method does nothing."""
+
+    def __init__(self, objective: BaseObjective[Any], device: torch.device, accumulate: int) -> None:
         self.rank, self.count = process_place()
+        self.passes = accumulate // self.count
+        """Each process's, in a step."""
+        self._objective = objective
         self._device = device
         if accumulate % self.count:
             raise InputError(
@@ -34,7 +52,14 @@ class Peers:
                 raise InputError(
                     "WORLD_SIZE is set, but not MASTER_ADDR. Start this with torchrun, or unset it."
                 )
+            # Loaded later, it keeps the group as a default argument, and the group's threads abort the exit.
+            import_module("torch.distributed.nn")
             distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        if self.count > 1:
+            # Stages and turns leave parameters unused. Buffers are left to `join_step`.
+            self._parallel = nn.parallel.DistributedDataParallel(
+                _Losses(objective, device), find_unused_parameters=True, forward_sync_buffers=False
+            )
 
     def share_file(self, file: Path) -> None:
         """Only the first process keeps checkpoints, and the others may be on other machines."""
@@ -44,29 +69,28 @@ class Peers:
             if self.rank and content[0]:
                 file.write_bytes(content[0])
 
-    def start_alike(self, module: nn.Module) -> None:
-        for value in module.state_dict().values() if self.count > 1 else ():
-            shared = value.contiguous()
-            distributed.broadcast(shared, 0)
-            value.copy_(shared)
+    def losses(self, batch: object, progress: float, number: int) -> dict[str, Tensor]:
+        """Of pass `number`. The backward of a process's last pass in a step averages the gradients."""
+        if self.count == 1:
+            return self._objective.losses(batch, progress)
+        is_last = (number // self.count + 1) % self.passes == 0
+        with nullcontext() if is_last else self._parallel.no_sync():
+            return self._parallel(batch, progress)
 
-    def join_step(self, module: nn.Module, losses: dict[str, float]) -> dict[str, float]:
-        """Sum the gradients and the losses. Average the statistics; counts are the first process's."""
+    def join_step(self, losses: dict[str, float]) -> dict[str, float]:
+        """Sum the losses. Average the statistics; counts are the first process's.
+
+        DistributedDataParallel would keep only the first process's statistics, and send them only after
+        `end_step` has read them, so that processes could disagree on when to stop.
+        """
         if self.count == 1:
             return losses
-        learning = [parameter for parameter in module.parameters() if parameter.requires_grad]
-        gradients = [torch.zeros_like(one) if one.grad is None else one.grad for one in learning]
-        facts = torch.tensor(
-            [*(one.grad is not None for one in learning), *losses.values()], device=self._device
-        )
-        _sum_everywhere([*gradients, facts])
-        for parameter, gradient, users in zip(learning, gradients, facts.tolist(), strict=False):
-            parameter.grad = gradient if users else None  # an optimiser leaves alone what has none
-        stored = module.state_dict().keys()
-        buffers = [value for name, value in module.named_buffers() if name in stored]
-        _sum_everywhere([value.div_(self.count) for value in buffers if value.is_floating_point()])
+        stored = self._objective.state_dict().keys()
+        buffers = [value for name, value in self._objective.named_buffers() if name in stored]
+        sums = torch.tensor(list(losses.values()), device=self._device)
+        _sum_everywhere([sums, *(value.div_(self.count) for value in buffers if value.is_floating_point())])
         _sum_everywhere([value.mul_(self.rank == 0) for value in buffers if not value.is_floating_point()])
-        return dict(zip(losses, facts[len(learning) :].tolist(), strict=True))
+        return dict(zip(losses, sums.tolist(), strict=True))
 
     def any(self, flag: bool) -> bool:
         if self.count == 1:
@@ -79,6 +103,7 @@ class Peers:
         """The first process goes on to write the result. The others end here."""
         if self.count > 1:
             distributed.barrier()
+            del self._parallel  # it holds the group, and hooks on the parameters
             distributed.destroy_process_group()
             if self.rank:
                 raise SystemExit(0)

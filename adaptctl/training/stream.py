@@ -2,12 +2,9 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import lru_cache
 from typing import Generic, TypeVar
 
-import numpy as np
 import torch
-from torch import Tensor
 
 from adaptctl.hardware import process_place
 
@@ -29,8 +26,3 @@ class Stream(Generic[Item]):
         following = number + process_place().size
         self._ahead = {following: self._loader.submit(self._load, following)}
         return wanted.result()
-
-
-@lru_cache(maxsize=8)
-def shuffled(count: int, seed: int, epoch: int) -> Tensor:
-    return torch.from_numpy(np.random.default_rng((seed, epoch)).permutation(count))

@@ -7,10 +7,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from adaptctl.methods.alignment.adversary import Identifier, PairIdentifiers, Space
-from adaptctl.methods.source_free.task import Outcome, Task
+from adaptctl.methods.alignment.settings import AlignmentSettings
+from adaptctl.methods.interface import Outcome, Setup
 from adaptctl.models.classifier import Classifier, LinearNeck
-from adaptctl.settings.methods import AlignmentSettings
-from adaptctl.training.devices import Compute
+from adaptctl.models.devices import Compute
 from adaptctl.training.inputs import Batch, Inputs
 from adaptctl.training.objective import Objective
 
@@ -86,23 +86,23 @@ class Adda(Objective):
         return losses
 
 
-def adda(task: Task) -> Outcome:
-    assert task.source
-    classifier, settings = task.classifier, task.settings
+def adda(setup: Setup) -> Outcome:
+    assert setup.source
+    classifier, settings = setup.classifier, setup.settings
     space = Space(classifier, settings.alignment)
     with torch.no_grad():
-        space.calibrate(classifier, classifier.eval().through_neck(task.source.features))
-    torch.manual_seed(task.trainer.seed)
+        space.calibrate(classifier, classifier.eval().through_neck(setup.source.features))
+    torch.manual_seed(setup.trainer.seed)
     identifier = Identifier(space.width)
     classifier.set_trainable(settings.adapt, neck=True, hypothesis=False)
     objective = Adda(
         classifier,
-        task.inputs,
-        task.source.features,
+        setup.inputs,
+        setup.source.features,
         space,
         identifier,
         settings.alignment,
-        task.trainer.compute,
+        setup.trainer.compute,
     )
-    task.trainer.fit(objective, settings.adapt, "adda")
+    setup.trainer.fit(objective, settings.adapt, "adda")
     return Outcome()

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
+from adaptctl.methods.alignment.settings import AlignmentSettings
 from adaptctl.methods.losses import domain_loss, inverted_label_loss
 from adaptctl.models.classifier import Classifier
-from adaptctl.settings.methods import AlignmentSettings
 
 HIDDEN_WIDTH = 128
 

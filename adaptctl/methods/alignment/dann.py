@@ -5,14 +5,14 @@ from torch import Tensor
 
 from adaptctl.methods.alignment.adversary import Identifier
 from adaptctl.methods.alignment.joint import JointTraining
+from adaptctl.methods.interface import Setup
 from adaptctl.methods.losses import ramp, reverse_gradient
-from adaptctl.methods.source_free.task import Task
 from adaptctl.training.inputs import Batch
 
 
 class Dann(JointTraining):
-    def __init__(self, task: Task) -> None:
-        super().__init__(task)
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
         self.identifier = Identifier(self.space.width)
 
     def terms(self, source: Tensor, site: Tensor, batch: Batch, progress: float) -> dict[str, Tensor]:

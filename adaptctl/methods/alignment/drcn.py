@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from adaptctl.methods.alignment.adversary import small_network
 from adaptctl.methods.alignment.joint import JointTraining
-from adaptctl.methods.source_free.task import Task
+from adaptctl.methods.interface import Setup
 from adaptctl.training.inputs import Batch
 
 DAMAGED_SHARE = 0.2
@@ -22,10 +22,10 @@ def _to_rebuild(inputs: Tensor) -> Tensor:
 
 
 class Drcn(JointTraining):
-    def __init__(self, task: Task) -> None:
-        super().__init__(task)
-        outputs = _to_rebuild(task.inputs.take(torch.arange(1))).shape[1]
-        self.decoder = small_network(task.classifier.hypothesis.in_features, outputs, DECODER_WIDTH)
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        outputs = _to_rebuild(setup.inputs.take(torch.arange(1))).shape[1]
+        self.decoder = small_network(setup.classifier.hypothesis.in_features, outputs, DECODER_WIDTH)
 
     def site_view(self, inputs: Tensor) -> Tensor:
         shape = inputs.shape if inputs.is_floating_point() else (*inputs.shape[:3], 1)

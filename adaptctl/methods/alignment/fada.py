@@ -6,14 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from adaptctl.artifacts.weights import Weights
 from adaptctl.methods.alignment.adversary import Identifier, Space, fixed, small_network
 from adaptctl.methods.generalization.erm import Erm
+from adaptctl.methods.generalization.settings import TrainSettings
 from adaptctl.methods.generalization.validation import Labelled, Validation
 from adaptctl.methods.losses import inverted_label_loss, mutual_information, reverse_gradient
 from adaptctl.models.classifier import Classifier
-from adaptctl.models.weights import Weights
-from adaptctl.settings.schema import TrainSettings
-from adaptctl.training.devices import Compute
+from adaptctl.models.devices import Compute
 from adaptctl.training.inputs import Batch
 
 SPECIFIC_WIDTH = 32

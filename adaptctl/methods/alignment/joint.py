@@ -5,22 +5,24 @@ from torch import Tensor
 from torch.nn import functional
 
 from adaptctl.methods.alignment.adversary import Space
-from adaptctl.methods.source_free.task import Outcome, Task
+from adaptctl.methods.interface import Outcome, Setup
 from adaptctl.training.inputs import Batch
 from adaptctl.training.objective import Objective
 
 
 class JointTraining(Objective):
-    def __init__(self, task: Task) -> None:
-        super().__init__(task.classifier, task.inputs, task.trainer.compute)
-        assert task.source and task.source.inputs
-        torch.manual_seed(task.trainer.seed)
-        self.source_inputs, self.labels = task.source.inputs, task.source.labels
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup.classifier, setup.inputs, setup.trainer.compute)
+        assert setup.source and setup.source.inputs
+        torch.manual_seed(setup.trainer.seed)
+        self.source_inputs, self.labels = setup.source.inputs, setup.source.labels
         self.chances = 1 / self.labels.bincount()[self.labels]
-        self.weight = task.settings.alignment.weight
-        self.space = Space(task.classifier, task.settings.alignment)
+        self.weight = setup.settings.alignment.weight
+        self.space = Space(setup.classifier, setup.settings.alignment)
         with torch.no_grad():
-            self.space.calibrate(task.classifier, task.classifier.eval().through_neck(task.source.features))
+            self.space.calibrate(
+                setup.classifier, setup.classifier.eval().through_neck(setup.source.features)
+            )
 
     def site_view(self, inputs: Tensor) -> Tensor:
         return inputs
@@ -41,7 +43,7 @@ class JointTraining(Objective):
             return {"cross_entropy": supervised, **self.terms(source, site, batch, progress)}
 
     @classmethod
-    def run(cls, task: Task) -> Outcome:
-        task.classifier.set_trainable(task.settings.adapt, neck=True, hypothesis=False)
-        task.trainer.fit(cls(task), task.settings.adapt, cls.__name__.lower())
+    def run(cls, setup: Setup) -> Outcome:
+        setup.classifier.set_trainable(setup.settings.adapt, neck=True, hypothesis=False)
+        setup.trainer.fit(cls(setup), setup.settings.adapt, cls.__name__.lower())
         return Outcome()

@@ -9,9 +9,9 @@ from numpy.random import Generator
 from torch import nn
 
 from adaptctl.methods.detection.branches import Branches
-from adaptctl.settings.detection import DetectorLoopSettings
-from adaptctl.settings.schema import StepSettings
-from adaptctl.training.devices import Compute
+from adaptctl.methods.detection.settings import DetectorLoopSettings
+from adaptctl.models.devices import Compute
+from adaptctl.settings.loop import StepSettings
 from adaptctl.training.frames import Example
 from adaptctl.training.objective import BaseObjective
 from adaptctl.training.stream import Stream

@@ -5,9 +5,9 @@ from torch import Tensor, nn
 
 from adaptctl.methods.detection.averaging import Views
 from adaptctl.methods.detection.branches import Branches
+from adaptctl.methods.detection.interface import Adapted, DetectorSetup
 from adaptctl.methods.detection.self_training import SelfTraining
-from adaptctl.methods.detection.task import Adapted, DetectorTask
-from adaptctl.settings.schema import StepSettings
+from adaptctl.settings.loop import StepSettings
 from adaptctl.training.restyling import strong_view
 
 RATE_SHARE = 0.5
@@ -31,5 +31,5 @@ class MeanTeacher(SelfTraining):
         return self.count_step(step)
 
 
-def mean_teacher(task: DetectorTask) -> Adapted:
-    return MeanTeacher(Branches(task.student()), task).adapt(task, "mean-teacher")
+def mean_teacher(setup: DetectorSetup) -> Adapted:
+    return MeanTeacher(Branches(setup.student()), setup).adapt(setup, "mean-teacher")

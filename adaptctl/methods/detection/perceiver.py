@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from adaptctl.settings.detection import PERCEIVER_HEADS
+from adaptctl.models.settings import PERCEIVER_HEADS
 
 WAVES = 8
 GEOMETRY_WIDTH = 4 * 2 * WAVES

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torchvision.ops import box_iou
 
+from adaptctl.methods.detection.settings import DetectorAdaptSettings
 from adaptctl.models.detector import Detections
-from adaptctl.settings.detection import DetectorAdaptSettings
 from adaptctl.training.views import Targets
 
 SAME_OBJECT_IOU = 0.3

@@ -8,17 +8,18 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from adaptctl.evaluation.box_counts import BoxCounts, failure
 from adaptctl.methods.detection.averaging import TeacherAndStudent, Views
+from adaptctl.methods.detection.box_counts import BoxCounts
 from adaptctl.methods.detection.branches import SA, Branches, Seen
+from adaptctl.methods.detection.interface import Adapted, DetectorSetup
 from adaptctl.methods.detection.pseudo_labels import PseudoLabeller
 from adaptctl.methods.detection.supervision import named, proposal_losses, region_losses, sample_regions
-from adaptctl.methods.detection.task import Adapted, DetectorTask
 from adaptctl.models.classifier import batch_norms
 from adaptctl.models.weights import tensors_of
 from adaptctl.tracking.run import metric_name
 from adaptctl.training.restyling import strong_view
 from adaptctl.training.views import View, random_view
+from adaptctl.verdict.box_counts import failure
 
 STATISTICS_VIEWS = 192
 TEACHER_WINDOW = 10 / 7
@@ -26,10 +27,10 @@ TEACHER_WINDOW = 10 / 7
 
 
 class SelfTraining(TeacherAndStudent):
-    def __init__(self, student: Branches, task: DetectorTask) -> None:
-        settings, classes = task.settings.adapt, task.classes
-        super().__init__(student, settings, task.settings.model.crop or 0, task.trainer.compute)
-        self.site = task.site
+    def __init__(self, student: Branches, setup: DetectorSetup) -> None:
+        settings, classes = setup.settings.adapt, setup.classes
+        super().__init__(student, settings, setup.settings.model.crop or 0, setup.trainer.compute)
+        self.site = setup.site
         self.settings = settings
         self.labeller = PseudoLabeller(len(classes), settings)
         self.counts = BoxCounts(len(classes), self.steps)
@@ -106,7 +107,7 @@ class SelfTraining(TeacherAndStudent):
         self.student.load_state_dict(self.teacher.state_dict())
         self.student.detector.live_norm = False
 
-    def adapt(self, task: DetectorTask, name: str) -> Adapted:
-        task.trainer.place(self).take_site_statistics(task.trainer.seed)
-        task.trainer.fit(self, self.settings, name)
-        return Adapted(task.start.updated(self.teacher.detector), self.counts)
+    def adapt(self, setup: DetectorSetup, name: str) -> Adapted:
+        setup.trainer.place(self).take_site_statistics(setup.trainer.seed)
+        setup.trainer.fit(self, self.settings, name)
+        return Adapted(setup.start.updated(self.teacher.detector), self.counts)

@@ -5,10 +5,10 @@ from torch import Tensor
 
 from adaptctl.methods.detection.averaging import TeacherAndStudent, Views
 from adaptctl.methods.detection.branches import SA, Branches
+from adaptctl.methods.detection.settings import DetectorSettings
 from adaptctl.methods.detection.supervision import labelled_losses
 from adaptctl.models.detector_weights import DetectorWeights
-from adaptctl.settings.detection import DetectorSettings
-from adaptctl.training.devices import Compute
+from adaptctl.models.devices import Compute
 from adaptctl.training.frames import Example, LabelledFrames
 from adaptctl.training.loop import Trainer
 from adaptctl.training.restyling import strong_view

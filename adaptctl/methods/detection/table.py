@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from adaptctl.methods.detection.interface import Adapted, DetectorSetup
 from adaptctl.methods.detection.mean_teacher import mean_teacher
-from adaptctl.methods.detection.task import Adapted, DetectorTask
 from adaptctl.methods.detection.tdd import tdd
 
 
 class DetectorMethod(NamedTuple):
-    run: Callable[[DetectorTask], Adapted]
+    run: Callable[[DetectorSetup], Adapted]
     needs_source: bool
     values: Mapping[str, object]
     """Settings that make the method what it is. They beat the profile; only `--set` beats them."""

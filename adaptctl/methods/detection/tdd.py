@@ -6,9 +6,9 @@ from torch import Tensor
 
 from adaptctl.methods.detection.averaging import Views
 from adaptctl.methods.detection.branches import SA, TL, Branches
+from adaptctl.methods.detection.interface import Adapted, DetectorSetup
 from adaptctl.methods.detection.self_training import SelfTraining
 from adaptctl.methods.detection.supervision import labelled_losses, named
-from adaptctl.methods.detection.task import Adapted, DetectorTask
 from adaptctl.training.frames import Example
 from adaptctl.training.restyling import fourier_transfer, strong_view
 from adaptctl.training.views import View
@@ -17,13 +17,13 @@ from adaptctl.training.views import View
 class Tdd(SelfTraining):
     """Stage 1 pretrains on source and target-like images, 2 distils a fixed teacher, 3 lets it follow."""
 
-    def __init__(self, task: DetectorTask) -> None:
-        assert task.source
-        self.parts = parts = task.settings.tdd
-        torch.manual_seed(task.trainer.seed)
-        student = Branches(task.student(), second_branch=parts.second_branch, perceiver=parts.perceiver)
-        super().__init__(student, task)
-        self.source = task.source
+    def __init__(self, setup: DetectorSetup) -> None:
+        assert setup.source
+        self.parts = parts = setup.settings.tdd
+        torch.manual_seed(setup.trainer.seed)
+        student = Branches(setup.student(), second_branch=parts.second_branch, perceiver=parts.perceiver)
+        super().__init__(student, setup)
+        self.source = setup.source
         self.pretraining_steps = round(parts.pretraining * self.steps) if parts.self_training else self.steps
         distilling = round(parts.distillation * self.steps) if parts.refinement else self.steps
         self.fixed_until = min(self.steps, self.pretraining_steps + distilling)
@@ -76,5 +76,5 @@ class Tdd(SelfTraining):
         return self.count_step(step)
 
 
-def tdd(task: DetectorTask) -> Adapted:
-    return Tdd(task).adapt(task, "tdd")
+def tdd(setup: DetectorSetup) -> Adapted:
+    return Tdd(setup).adapt(setup, "tdd")

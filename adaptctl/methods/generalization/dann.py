@@ -13,8 +13,8 @@ from torch.nn import functional
 
 from adaptctl.methods.alignment.adversary import fixed
 from adaptctl.methods.generalization.erm import Erm
-from adaptctl.settings.schema import Share
 from adaptctl.settings.search import Hyperparameters, LogUniform, OneOf
+from adaptctl.settings.values import Share
 from adaptctl.training.inputs import Batch
 
 

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from adaptctl.methods.generalization.settings import TrainSettings
 from adaptctl.methods.generalization.validation import Labelled, Validation
 from adaptctl.models.classifier import Classifier, LinearNeck
-from adaptctl.settings.schema import StepSettings, TrainSettings
+from adaptctl.models.devices import Compute
+from adaptctl.settings.loop import StepSettings
 from adaptctl.settings.search import Hyperparameters
-from adaptctl.training.devices import Compute
 from adaptctl.training.inputs import Batch, DomainStream
 from adaptctl.training.loop import Trainer
 from adaptctl.training.objective import Objective

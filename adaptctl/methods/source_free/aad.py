@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from adaptctl.methods.interface import Outcome, Setup
 from adaptctl.methods.losses import attraction, dispersion
-from adaptctl.methods.source_free.task import Outcome, Task
 from adaptctl.training.inputs import Batch
 from adaptctl.training.objective import Objective
 
@@ -17,14 +17,14 @@ class Aad(Objective):
     probability_bank: Tensor
     scenes: Tensor
 
-    def __init__(self, task: Task) -> None:
-        super().__init__(task.classifier, task.inputs, task.trainer.compute)
-        self.settings = task.settings.aad
-        width, classes = task.classifier.hypothesis.in_features, task.classifier.hypothesis.out_features
-        self.register_buffer("embedding_bank", torch.zeros(len(task.inputs), width))
-        self.register_buffer("probability_bank", torch.zeros(len(task.inputs), classes))
-        scenes = task.survey.scenes + torch.arange(len(task.inputs))  # beyond the survey's sample: one each
-        scenes[task.survey.rows] = task.survey.scene_of_row
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup.classifier, setup.inputs, setup.trainer.compute)
+        self.settings = setup.settings.aad
+        width, classes = setup.classifier.hypothesis.in_features, setup.classifier.hypothesis.out_features
+        self.register_buffer("embedding_bank", torch.zeros(len(setup.inputs), width))
+        self.register_buffer("probability_bank", torch.zeros(len(setup.inputs), classes))
+        scenes = setup.survey.scenes + torch.arange(len(setup.inputs))  # beyond the survey's sample: one each
+        scenes[setup.survey.rows] = torch.from_numpy(setup.survey.scene_of_row)
         self.register_buffer("scenes", scenes, persistent=False)
 
     def start_epoch(self, epoch: int) -> None:
@@ -51,7 +51,7 @@ class Aad(Objective):
             }
 
 
-def aad(task: Task) -> Outcome:
-    task.classifier.set_trainable(task.settings.adapt, neck=True, hypothesis=True)
-    task.trainer.fit(Aad(task), task.settings.adapt, "aad")
+def aad(setup: Setup) -> Outcome:
+    setup.classifier.set_trainable(setup.settings.adapt, neck=True, hypothesis=True)
+    setup.trainer.fit(Aad(setup), setup.settings.adapt, "aad")
     return Outcome()

@@ -3,7 +3,7 @@
 import torch
 
 from adaptctl.errors import InputError
-from adaptctl.methods.source_free.task import Outcome, Task
+from adaptctl.methods.interface import Outcome, Setup
 from adaptctl.models.classifier import Classifier, batch_norms
 from adaptctl.progress import track
 from adaptctl.training.inputs import BatchStream
@@ -14,11 +14,11 @@ def require_batch_norm(classifier: Classifier) -> None:
         raise InputError("adabn cannot act on this model, which has no BatchNorm layers. Use --method auto.")
 
 
-def adabn(task: Task) -> Outcome:
-    compute = task.trainer.compute
-    classifier = task.classifier.to(compute.device).eval()
+def adabn(setup: Setup) -> Outcome:
+    compute = setup.trainer.compute
+    classifier = setup.classifier.to(compute.device).eval()
     layers = batch_norms(classifier)
-    stream = BatchStream(task.inputs, task.settings.adapt.batch_size, task.trainer.seed, compute.device)
+    stream = BatchStream(setup.inputs, setup.settings.adapt.batch_size, setup.trainer.seed, compute.device)
     seen = 0
     for number in track(range(stream.per_epoch), "Estimating statistics", stream.per_epoch, "batches"):
         batch = stream[number]

@@ -1,9 +1,11 @@
 """Teaching an ordinary model the answers that were worked out for a whole site at once."""
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
-from adaptctl.methods.source_free.task import Task
+from adaptctl.adaptation.auto import consensus_targets
+from adaptctl.methods.interface import Outcome, Setup
 from adaptctl.training.inputs import Batch
 from adaptctl.training.objective import Objective
 
@@ -12,8 +14,8 @@ class Distillation(Objective):
     targets: Tensor
     """[images, classes]: each row is probabilities times the weight of its image."""
 
-    def __init__(self, task: Task, targets: Tensor) -> None:
-        super().__init__(task.classifier, task.inputs, task.trainer.compute)
+    def __init__(self, setup: Setup, targets: Tensor) -> None:
+        super().__init__(setup.classifier, setup.inputs, setup.trainer.compute)
         self.register_buffer("targets", targets)
 
     def losses(self, batch: Batch, progress: float) -> dict[str, Tensor]:
@@ -21,6 +23,13 @@ class Distillation(Objective):
         return {"distillation": functional.cross_entropy(logits, self.targets[batch.indices])}
 
 
-def distil(task: Task, objective: Distillation) -> None:
-    task.classifier.set_trainable(task.settings.adapt, neck=True, hypothesis=False)
-    task.trainer.fit(objective, task.settings.adapt, "distillation")
+def distil(setup: Setup, objective: Distillation) -> None:
+    setup.classifier.set_trainable(setup.settings.adapt, neck=True, hypothesis=False)
+    setup.trainer.fit(objective, setup.settings.adapt, "distillation")
+
+
+def auto_with_trunk(setup: Setup) -> Outcome:
+    """`auto` where the trunk learns too, or sees augmented images."""
+    targets = consensus_targets(setup.survey, setup.consensus, len(setup.inputs))
+    distil(setup, Distillation(setup, torch.from_numpy(targets)))
+    return Outcome()

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from adaptctl.methods.interface import Outcome, Setup
 from adaptctl.methods.losses import diversity, entropy
-from adaptctl.methods.source_free.task import Outcome, Task
+from adaptctl.methods.source_free.settings import ShotSettings
 from adaptctl.models.classifier import Classifier
-from adaptctl.settings.methods import ShotSettings
-from adaptctl.training.devices import Compute
+from adaptctl.models.devices import Compute
 from adaptctl.training.inputs import Batch, Inputs
 from adaptctl.training.objective import Objective
 
@@ -65,14 +65,14 @@ class Shot(Objective):
 
 
 def fit_shot(
-    task: Task, classifier: Classifier, site: Inputs, kind: type[Shot] = Shot, name: str = "shot"
+    setup: Setup, classifier: Classifier, site: Inputs, kind: type[Shot] = Shot, name: str = "shot"
 ) -> Shot:
-    classifier.set_trainable(task.settings.adapt, neck=True, hypothesis=False)
-    objective = kind(classifier, site, task.settings.shot, task.trainer.compute)
-    task.trainer.fit(objective, task.settings.adapt, name)
+    classifier.set_trainable(setup.settings.adapt, neck=True, hypothesis=False)
+    objective = kind(classifier, site, setup.settings.shot, setup.trainer.compute)
+    setup.trainer.fit(objective, setup.settings.adapt, name)
     return objective
 
 
-def shot(task: Task) -> Outcome:
-    fit_shot(task, task.classifier, task.inputs)
+def shot(setup: Setup) -> Outcome:
+    fit_shot(setup, setup.classifier, setup.inputs)
     return Outcome()

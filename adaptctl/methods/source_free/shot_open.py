@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from adaptctl.methods.interface import Outcome, Setup
+from adaptctl.methods.losses import entropy_share
 from adaptctl.methods.source_free.shot import Shot, centroid_pseudo_labels, fit_shot
-from adaptctl.methods.source_free.task import Outcome, Task
-from adaptctl.models.classifier import relative_entropy
 
 
 def two_means_border(values: Tensor) -> float:
@@ -24,14 +24,14 @@ class OpenShot(Shot):
 
     def start_epoch(self, epoch: int) -> None:
         embeddings, logits = self.infer(self.inputs)
-        entropies = relative_entropy(logits)
+        entropies = entropy_share(logits)
         self.known = entropies <= max(two_means_border(entropies), entropies.min().item())
         self.pseudo_labels[self.known] = centroid_pseudo_labels(
             embeddings[self.known], logits[self.known].softmax(dim=1), self.settings.min_cluster
         )
 
 
-def shot_open(task: Task) -> Outcome:
+def shot_open(setup: Setup) -> Outcome:
     """The paper splits each test set anew. Here the last border is kept, so that one image can be judged."""
-    _, logits = fit_shot(task, task.classifier, task.inputs, OpenShot).infer(task.inputs)
-    return Outcome(unknown_entropy=two_means_border(relative_entropy(logits)))
+    _, logits = fit_shot(setup, setup.classifier, setup.inputs, OpenShot).infer(setup.inputs)
+    return Outcome(unknown_entropy=two_means_border(entropy_share(logits)))

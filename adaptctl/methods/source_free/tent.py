@@ -3,9 +3,9 @@
 from torch import Tensor
 
 from adaptctl.errors import InputError
+from adaptctl.methods.interface import Outcome, Setup
 from adaptctl.methods.losses import entropy
 from adaptctl.methods.source_free.adabn import adabn
-from adaptctl.methods.source_free.task import Outcome, Task
 from adaptctl.models.classifier import Classifier, batch_norms, norm_parameters
 from adaptctl.training.inputs import Batch
 from adaptctl.training.objective import Objective
@@ -23,10 +23,12 @@ class Tent(Objective):
         return {"entropy": entropy(self.classifier(batch.inputs).softmax(dim=1)).mean()}
 
 
-def tent(task: Task) -> Outcome:
+def tent(setup: Setup) -> Outcome:
     """The paper predicts with each batch's own statistics. One image has none, so the site's are stored."""
-    task.classifier.requires_grad_(False)
-    for parameter in norm_parameters(task.classifier):
+    setup.classifier.requires_grad_(False)
+    for parameter in norm_parameters(setup.classifier):
         parameter.requires_grad_(True)
-    task.trainer.fit(Tent(task.classifier, task.inputs, task.trainer.compute), task.settings.adapt, "tent")
-    return adabn(task) if batch_norms(task.classifier) else Outcome()
+    setup.trainer.fit(
+        Tent(setup.classifier, setup.inputs, setup.trainer.compute), setup.settings.adapt, "tent"
+    )
+    return adabn(setup) if batch_norms(setup.classifier) else Outcome()

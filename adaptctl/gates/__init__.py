@@ -1,0 +1,1 @@
+"""A gate's file, checks and reports."""

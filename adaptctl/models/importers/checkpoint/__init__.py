@@ -1,0 +1,1 @@
+"""Networks of torchvision and timm, from the weights that someone saved."""

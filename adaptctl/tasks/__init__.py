@@ -1,0 +1,1 @@
+"""Classification and detection: the only place that tells them apart."""

@@ -1,0 +1,1 @@
+"""Whether a candidate should be deployed: the checks, the estimates and the spot check."""
