@@ -9,9 +9,9 @@ from site_kinds import Shown, domain, make_site
 from sites import Bench
 
 import adaptctl
-from adaptctl.models.folder import open_model
-from adaptctl.models.pack import Pack
-from adaptctl.pipelines.source_data import SourceImages, load_source
+from adaptctl.artifacts.pack import Pack
+from adaptctl.tasks.classification.source_data import SourceImages, load_source
+from adaptctl.tasks.table import open_model
 
 TASKS = {
     "A>W": ("amazon", "webcam"),
@@ -29,12 +29,8 @@ def source_model(data: Path, work: Path, name: str, seed: int) -> Path:
 
 def given_source(bench: Bench, folder: Path, *, as_pack: bool):
     images = SourceImages.read([folder], bench.model, bench.model.recipe.adapt.max_images)
-    source = load_source(images, bench.source, bench.model.recipe, bench.compute)
-    return (
-        load_source(Pack(source.features, None), bench.source, bench.model.recipe, bench.compute)
-        if as_pack
-        else source
-    )
+    source = load_source(images, bench.source, bench.engine)
+    return load_source(Pack(source.features, None), bench.source, bench.engine) if as_pack else source
 
 
 def office(data: Path, work: Path, seeds: list[int]) -> None:

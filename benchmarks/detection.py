@@ -14,7 +14,7 @@ from fog import write_foggy
 
 import adaptctl
 from adaptctl.data.manifest import read_manifest
-from adaptctl.models.folder import open_any_model
+from adaptctl.tasks.table import open_model
 
 ADAPTATIONS = {
     "mean-teacher": {},
@@ -88,7 +88,7 @@ def run(name: str, row: str, seed: int, data: Path, work: Path) -> dict:
     else:
         settings = {}
         if row == "long-source":
-            adapted = open_any_model(work / f"{name}-tdd-{seed}").settings
+            adapted = open_model(work / f"{name}-tdd-{seed}").settings
             settings = {"steps": adapted.train.steps + adapted.adapt.steps}
         adaptctl.train(
             pair.site if row == "oracle" else pair.source, model, settings=settings, seed=seed, force=True

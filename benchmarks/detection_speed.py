@@ -19,13 +19,14 @@ import torch
 
 import adaptctl
 from adaptctl.data.frames import load_frame
-from adaptctl.methods.detection.task import DetectorTask
+from adaptctl.methods.detection.interface import DetectorSetup
 from adaptctl.methods.detection.tdd import Tdd
 from adaptctl.models.classifier import batch_norms
 from adaptctl.models.detector import faster_rcnn
-from adaptctl.models.folder import open_any_model
-from adaptctl.pipelines.box_inputs import labelled_frames
-from adaptctl.training.devices import Compute, choose_compute
+from adaptctl.models.devices import Compute, choose_compute
+from adaptctl.models.weights import load_tensors
+from adaptctl.tasks.detection.labelled import labelled_frames
+from adaptctl.tasks.table import open_model
 from adaptctl.training.frames import Frames
 from adaptctl.training.loop import Trainer
 
@@ -34,12 +35,12 @@ WARM_UP, STEPS, IMAGES = 3, 15, 40
 
 def stock_network(weights, rois=None):
     network = faster_rcnn(weights.architecture, weights.classes, rois)
-    network.load_state_dict(weights.tensors)
+    load_tensors(network, weights.tensors)
     network.transform.resize = lambda image, target=None: (image, target)  # the views have their size already
     return network
 
 
-def stock_step(task: DetectorTask):
+def stock_step(task: DetectorSetup):
     """fp32, one forward pass for each view and branch. It has no perceiver, which flatters it."""
     student = stock_network(task.start, task.settings.adapt.rois).train()
     for layer in batch_norms(student):
@@ -87,7 +88,7 @@ def stock_step(task: DetectorTask):
 
 def seconds_a_step(kind: str, data: Path, model: Path) -> float:
     """With the making of its views, which both share."""
-    folder = open_any_model(model)
+    folder = open_model(model)
     weights, classes, recipe = folder.weights("source"), folder.description.classes, folder.recipe
     settings = recipe.replace(
         adapt=recipe.adapt.replace(steps=WARM_UP + STEPS),
@@ -98,7 +99,7 @@ def seconds_a_step(kind: str, data: Path, model: Path) -> float:
     with tempfile.TemporaryDirectory() as scratch:
         compute = choose_compute("cpu", "auto") if kind == "ours" else Compute(torch.device("cpu"), "fp32")
         trainer = Trainer(compute, 0, Path(scratch), lambda metrics, step: times.append(time.perf_counter()))
-        task = DetectorTask(weights, classes, site, source, settings, trainer)
+        task = DetectorSetup(weights, classes, site, source, settings, trainer)
         objective = Tdd(task)
         if kind == "ours":
             objective.adapt(task, "tdd")
@@ -115,7 +116,7 @@ def compare_files(data: Path, work: Path) -> None:
     adaptctl.export_onnx(model, file, force=True)
     in_torch, in_onnx = (adaptctl.validate(one, test).ap50 for one in (model, file))
     print(f"AP50 in torch {100 * in_torch:.2f}, in the file {100 * in_onnx:.2f}")
-    weights = open_any_model(model).weights("candidate")
+    weights = open_model(model).weights("candidate")
     frames = [
         load_frame(path, weights.framing).pixels for path in sorted((test / "images").iterdir())[:IMAGES]
     ]

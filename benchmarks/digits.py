@@ -50,7 +50,7 @@ def main() -> None:
         file = adaptctl.export_onnx(model, model.with_suffix(".onnx"), force=True).file
         return f"{100 * adaptctl.validate(file, class_folders(digits, work, site, 'test')).accuracy:.1f}"
 
-    harness.row("Task", "Seed", "Source", *arguments.methods)
+    harness.row("Setup", "Seed", "Source", *arguments.methods)
     for seed in arguments.seeds:
         for task in arguments.tasks:
             source, site = task.split("-")

@@ -9,12 +9,13 @@ import numpy as np
 from harness import fresh, link_images, row, run_parts
 
 import adaptctl
+from adaptctl.artifacts.feature_summary import FeatureSummary
 from adaptctl.data.files import hash_images
+from adaptctl.encoders.engines import Engine
+from adaptctl.encoders.features import trunk_features
+from adaptctl.models.settings import ModelSettings
 from adaptctl.models.weights import initial_weights
-from adaptctl.runtime.drift import DriftMeter, FeatureSummary
-from adaptctl.settings.schema import ModelSettings
-from adaptctl.training.devices import choose_compute
-from adaptctl.training.features import trunk_features
+from adaptctl.runtime.drift import DriftMeter
 
 BATCH = 100
 DRAWS = 5
@@ -22,15 +23,15 @@ DRAWS = 5
 
 def classifiers(data: Path, work: Path, seeds: list[int]) -> None:
     """Office-31, PACS and the vehicles, through the default trunk. Drift never sees the head."""
-    weights, compute = initial_weights(ModelSettings(), 2, 0), choose_compute("cpu", "fp32")
+    weights = initial_weights(ModelSettings(), 2, 0)
     readings = defaultdict(list)
     for name in ("office31", "PACS", "vehicles"):
         domains = {}
         for folder in sorted((data / name).iterdir()):
             paths = sorted(folder.rglob("*.jpg"))
-            found = trunk_features(weights, hash_images(paths, decode=False)[0], compute, int8=True)
+            found = trunk_features(weights, hash_images(paths, decode=False)[0], Engine("cpu", "int8"))
             domains[folder.name] = (
-                found.of_every_file().numpy(),
+                found.of_every_file(),
                 np.array([path.parent.name for path in paths]),
             )
         for summarised in (256, 100):
@@ -90,6 +91,28 @@ def own_images(data: Path, work: Path, seeds: list[int]) -> None:
         row(name, *readings)
 
 
+def adapted(data: Path, work: Path, seeds: list[int]) -> None:
+    """An adapted model's fp32 file, whose reference was made in int8, on new images."""
+    row("site", "its own images", "the source's")
+    pairs = ("PACS/photo", "PACS/sketch"), ("office31/webcam", "office31/amazon"), ("steel/xsdd", "steel/neu")
+    for source, site in (*pairs, ("parking/ufpr04", "parking/ufpr05"), ("vehicles/dhaka", "vehicles/india")):
+        folder, paths = (
+            fresh(work / "adapted"),
+            [sorted((data / name).glob("*/*")) for name in (source, site)],
+        )
+        for own in paths:
+            Random(seeds[0]).shuffle(own)
+        model = adaptctl.train(link_images(paths[0][:400], folder / "source"), folder / "model").model
+        model = adaptctl.adapt(
+            model, link_images(paths[1][:300], folder / "site"), folder / "adapted", guard=False
+        ).model
+        predictor, readings = adaptctl.Predictor(adaptctl.export_onnx(model, folder / "site.onnx").file), []
+        for batch in (paths[1][300 : 300 + BATCH], paths[0][-BATCH:]):
+            list(predictor.predict(batch))
+            readings.append(predictor.drift.score)
+        row(site, *readings)
+
+
 def detector(data: Path, work: Path, seeds: list[int]) -> None:
     """deployment.py's file, which was adapted on thermal-adapt."""
     predictor = adaptctl.Predictor(work / "deployed/detector.onnx")
@@ -100,4 +123,4 @@ def detector(data: Path, work: Path, seeds: list[int]) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, classifiers, own_images, detector)
+    run_parts(__doc__, classifiers, own_images, adapted, detector)

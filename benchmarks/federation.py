@@ -7,7 +7,6 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 import harness
@@ -17,14 +16,17 @@ from site_kinds import domain, seeded, shuffled
 from sites import Bench
 
 import adaptctl
+from adaptctl.arrays import softmax
+from adaptctl.federation.adaptation import Federation
 from adaptctl.federation.coordinator import Coordinator
 from adaptctl.federation.fitting import agreed_precision
 from adaptctl.federation.local import LocalNodes
+from adaptctl.federation.node import read_node
 from adaptctl.federation.progress import Progress
-from adaptctl.models.folder import open_model
-from adaptctl.pipelines.federate import Federation
-from adaptctl.pipelines.federate_node import read_node
-from adaptctl.settings.profiles import load_settings
+from adaptctl.methods.settings import Settings
+from adaptctl.models.devices import choose_compute
+from adaptctl.runtime.head import Head
+from adaptctl.tasks.table import open_model
 from adaptctl.training.inputs import FeatureInputs
 from adaptctl.training.loop import Trainer
 
@@ -73,7 +75,7 @@ def accuracy(data: Path, work: Path, seeds: list[int]) -> None:
     scores, lowest = defaultdict(lambda: defaultdict(list)), []
     bench = Bench(open_model(any_model(data, work)), with_summary=False)
     sites = {name: bench.load(domain(data / "PACS" / name)) for name in DOMAINS}
-    default = load_settings(None, None)
+    default = Settings.load(None, None)
     initial = Federation(default, 0, "auto").initial(7)
     folders = {name: data / "PACS" / name for name in DOMAINS}
     folders |= {f"shuffled {name}": with_shuffled_labels(folders[name], work) for name in DOMAINS}
@@ -85,17 +87,18 @@ def accuracy(data: Path, work: Path, seeds: list[int]) -> None:
         for name, (site, labels) in sites.items():
 
             def probabilities(tensors, site=site):
-                with torch.no_grad():
-                    head = replace(initial, tensors=initial.tensors | tensors).classifier(takes_pixels=False)
-                    return head(site.source_features).softmax(dim=1).numpy()
+                weights = initial.with_tensors({name: one.numpy() for name, one in tensors.items()})
+                return softmax(Head.of(weights).logits(site.values))
 
             def federate(transport, changes, site=site, seed=seed) -> Progress:
-                settings = agreed_precision(load_settings(None, changes), initial)
+                settings = agreed_precision(Settings.load(None, changes), initial)
                 hellos = transport.gather(all_needed=True)
                 progress = Progress([hello.name for hello in hellos], hellos[0].classes, [])
                 with tempfile.TemporaryDirectory() as scratch:
-                    trainer = Trainer(bench.compute, seed, Path(scratch), lambda metrics, step: None)
-                    inputs = FeatureInputs(site.source_features)
+                    trainer = Trainer(
+                        choose_compute("auto", "auto"), seed, Path(scratch), lambda metrics, step: None
+                    )
+                    inputs = FeatureInputs(torch.from_numpy(site.values))
                     Coordinator(transport, initial, inputs, settings, trainer, progress).run(
                         Path(scratch, "state")
                     )

@@ -1,6 +1,7 @@
 """What the benchmarks share: options, an isolated cache and store, timing and printing."""
 
 import argparse
+import importlib.util
 import os
 import shutil
 import statistics
@@ -8,7 +9,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,21 +24,29 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 def start(options: argparse.ArgumentParser) -> argparse.Namespace:
     """Parse, keep the user's own cache and runs out of it, and name the machine."""
-    import torch
-
     arguments = options.parse_args()
     arguments.work = arguments.work.resolve()
     arguments.work.mkdir(parents=True, exist_ok=True)
     os.environ["ADAPTCTL_CACHE"] = str(arguments.work / "cache")
     os.environ["ADAPTCTL_HOME"] = str(arguments.work / "runs")
     os.environ.pop("MLFLOW_TRACKING_URI", None)
+    print(machine())
+    return arguments
+
+
+def machine() -> str:
+    if not importlib.util.find_spec("torch"):
+        import adaptctl
+
+        return f"A slim install: {adaptctl.doctor().checks[0].detail}"
+    import torch
+
     cpu = torch.cpu.get_capabilities()
     features = [name for name in ("avx2", "avx512_vnni", "avx512_bf16", "amx_bf16") if cpu.get(name)]
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
-    print(
+    return (
         f"{cpu['cpu_name']} ({', '.join(features)}), {os.cpu_count()} cores, {gpu}, torch {torch.__version__}"
     )
-    return arguments
 
 
 def run_parts(description: str | None, *parts: Callable[[Path, Path, list[int]], None]) -> None:
@@ -55,11 +65,11 @@ class Cost(NamedTuple):
     """Of the process and its tracking child together."""
 
 
-def measure(*arguments: object) -> Cost:
+def measure(*arguments: object, python: Path | str = sys.executable) -> Cost:
     """Run `python ARGUMENTS...` from start to exit."""
     with tempfile.TemporaryFile("w+") as log:
         started = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=log, stderr=log)
+        process = subprocess.Popen([python, "-P", *map(str, arguments)], stdout=log, stderr=log)
         peaks: dict[str, int] = {}
         while True:
             try:
@@ -86,6 +96,24 @@ def _peak_kilobytes(pid: int) -> dict[str, int]:
 
 def command(*arguments: object) -> Cost:
     return measure("-m", "adaptctl", *arguments)
+
+
+def slim_python(work: Path) -> Path:
+    """Of a slim install of this checkout."""
+    subprocess.run(
+        [Path(__file__).parents[1] / "scripts/install-slim", work / "slim"],
+        check=True,
+        stdout=subprocess.DEVNULL,
+    )
+    return work / "slim/bin/python"
+
+
+@contextmanager
+def empty_cache() -> Iterator[None]:
+    kept = os.environ["ADAPTCTL_CACHE"]
+    with tempfile.TemporaryDirectory() as os.environ["ADAPTCTL_CACHE"]:
+        yield
+    os.environ["ADAPTCTL_CACHE"] = kept
 
 
 def fresh(folder: Path) -> Path:

@@ -1,4 +1,6 @@
-"""`adapt` on 100,000 images whose features are cached. The vectors are noisy copies of PACS's own."""
+"""Peak memory and time of `adapt` in a slim install, on 100,000 distinct images: random crops of PACS."""
+
+from pathlib import Path
 
 import harness
 import numpy as np
@@ -6,39 +8,45 @@ from PIL import Image
 from site_kinds import domain
 
 import adaptctl
-from adaptctl.data.cache import Cache
-from adaptctl.data.files import hash_images
-from adaptctl.models.folder import open_model
-from adaptctl.training.devices import choose_compute
-from adaptctl.training.features import cache_prefix, trunk_features
 
 IMAGES = 100_000
+SIDE = 96
+
+
+def write_crops(data: Path, site: Path) -> None:
+    random = np.random.default_rng(0)
+    originals = [
+        one.path for name in ("art_painting", "cartoon", "sketch") for one in domain(data / "PACS" / name)
+    ]
+    site.mkdir()
+    for number, path in enumerate(originals):
+        image = Image.open(path).convert("RGB")
+        for index in range(number, IMAGES, len(originals)):
+            side = random.uniform(0.4, 0.8) * min(image.size)
+            left, top = (random.uniform(0, length - side) for length in image.size)
+            image.resize((SIDE, SIDE), box=(left, top, left + side, top + side)).save(site / f"{index}.jpg")
 
 
 def main() -> None:
-    arguments = harness.start(harness.parser(__doc__))
-    site, model, out = (arguments.work / f"large-{name}" for name in ("images", "source", "site"))
-    site.mkdir(exist_ok=True)
-    paths = [site / f"{index}.bmp" for index in range(IMAGES)]
-    for index, path in enumerate(paths):
-        if not path.exists():
-            Image.new("RGB", (2, 2), index).save(path)
+    options = harness.parser(__doc__)
+    options.add_argument("--every-image", action="store_true", help="also with max_images=100000")
+    arguments = harness.start(options)
+    site, model, out = (arguments.work / f"large-{name}" for name in ("crops", "source", "site"))
+    if not site.exists():
+        write_crops(arguments.data, site)
     adaptctl.train(arguments.data / "PACS/photo", model, force=True)
-    weights, compute = open_model(model).weights("source"), choose_compute("auto", "auto")
-    cartoons, _ = hash_images([one.path for one in domain(arguments.data / "PACS/cartoon")], decode=False)
-    real, random = (
-        trunk_features(weights, cartoons, compute, int8=True).values.numpy(),
-        np.random.default_rng(0),
+    file = adaptctl.export_onnx(model, model.with_suffix(".onnx"), force=True).file
+    slim, adapt = (
+        harness.slim_python(arguments.work),
+        ("-m", "adaptctl", "adapt", file, site, "--out", out, "--force"),
     )
-    # Enough noise that no two copies count as one scene, which would make the job smaller.
-    vectors = random.choice(real, IMAGES) + 0.5 * real.std() * random.standard_normal(
-        (IMAGES, real.shape[1]), np.float32
-    )
-    prefix, (files, _) = cache_prefix(weights, compute, int8=True), hash_images(paths, decode=False)
-    Cache().put({prefix + file.digest: vector.tobytes() for file, vector in zip(files, vectors, strict=True)})
-    for name, options in (("sampled, the default", ()), ("all of them", ("--set", f"max_images={IMAGES}"))):
-        cost = harness.measure("-m", "adaptctl", "adapt", model, site, "--out", out, "--force", *options)
-        harness.row(name, f"{cost.seconds:.0f} s", f"{cost.peak_gigabytes:.2f} GB")
+    runs = {"empty cache": adapt, "again": adapt}
+    if arguments.every_image:
+        runs["every image"] = (*adapt, "--set", f"max_images={IMAGES}")
+    with harness.empty_cache():
+        for name, command in runs.items():
+            cost = harness.measure(*command, python=slim)
+            harness.row(name, f"{cost.seconds:.0f} s", f"{cost.peak_gigabytes:.2f} GB")
 
 
 if __name__ == "__main__":

@@ -33,7 +33,8 @@ def accuracy_of(file: Path, site: Path, memos: Path) -> float:
     if not memo.exists():
         paths = (site / name for name in names)
         np.save(
-            memo, list(classifier.session.run_files("features", paths, classifier.description.preprocessing))
+            memo,
+            list(classifier.session.run_files(["features"], paths, classifier.description.preprocessing)),
         )
     head = ReferenceEvaluator(parts.extract_model(["features"], ["probabilities"]))
     predicted = head.run(None, {"features": np.load(memo)})[0].argmax(axis=1)

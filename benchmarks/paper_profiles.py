@@ -11,7 +11,7 @@ import harness
 
 import adaptctl
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 import box_sets
 
 PAIRS = {

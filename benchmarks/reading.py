@@ -14,7 +14,7 @@ from pathlib import Path
 from harness import command, fresh, parser, row, start
 from PIL import Image
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 from format_writers import HEIGHT, OF_BOXES, OF_CLASSES, WIDTH, Folder, Scene
 
 CLASSES = ["car", "person", "bus"]

@@ -1,50 +1,54 @@
 """`auto` and guarded `shot` on every kind of site, three draws of each. `site_tables.py` prints the result.
 
-It runs the code of `adapt` without its files, and scores on the cached features.
+It runs the code of `adapt` without its files, and scores on the cached features. Once a full install has
+trained the sources in `--work`, a slim one can run it with `--methods auto`.
 """
 
 import json
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import harness
 import numpy as np
-import torch
 from cut_sets import class_folders
 from site_kinds import PAIRS, SHIFTED_KINDS, Shown, domain, make_site, seeded, shuffled
 
 import adaptctl
+from adaptctl.adaptation.auto import SourceFeatures
+from adaptctl.adaptation.fitting import Fitting
+from adaptctl.arrays import softmax
+from adaptctl.artifacts.weights import Weights
 from adaptctl.data.files import hash_images
-from adaptctl.evaluation.metrics import score
-from adaptctl.evaluation.source_summary import SourceSummary
-from adaptctl.methods.source_free.task import Source
+from adaptctl.data.site import Site
+from adaptctl.encoders.engines import choose_engine
+from adaptctl.encoders.image_sets import KnownFeatures
 from adaptctl.methods.table import METHODS
-from adaptctl.models.folder import ModelFolder, open_model
-from adaptctl.models.layout import SUMMARY_FILE
-from adaptctl.models.weights import Weights
-from adaptctl.pipelines.proposal import Proposal, propose
-from adaptctl.pipelines.site_images import SiteImages
+from adaptctl.metrics.accuracy import score
+from adaptctl.runtime.head import Head
 from adaptctl.settings.profiles import adaptation_settings
-from adaptctl.training.devices import choose_compute
-from adaptctl.training.loop import Trainer
+from adaptctl.tasks.classification.fitting import SurveyedSite, encode_site, fit_candidate, judge_candidate
+from adaptctl.tasks.classification.folder import ClassifierFolder
+from adaptctl.tasks.table import open_model
+from adaptctl.verdict.classifier import Verdict
 
 DRAWS = 3
 HALVED_KINDS = ("full", "tail", "partial", "dominant")
 
 
-class Bench:
-    def __init__(self, model: ModelFolder, with_summary: bool) -> None:
-        self.model, self.source = model, model.weights("source")
-        self.compute = choose_compute("auto", "auto")
-        width = self.source.architecture.feature_width
-        self.summary = (
-            SourceSummary.read(model.path / SUMMARY_FILE, self.source.classes, width)
-            if with_summary
-            else None
-        )
+class Proposal(NamedTuple):
+    candidate: Weights
+    verdict: Verdict
 
-    def load(self, shown: list[Shown]) -> tuple[SiteImages, np.ndarray]:
+
+class Bench:
+    def __init__(self, model: ClassifierFolder, with_summary: bool) -> None:
+        self.model, self.source = model, model.weights("source")
+        self.engine = choose_engine("auto", "auto", int8=model.recipe.model.int8_features)
+        self.summary = model.summary() if with_summary else None
+
+    def load(self, shown: list[Shown]) -> tuple[KnownFeatures, np.ndarray]:
         """The site as `adapt` sees it and, apart from that, its labels."""
         distinct = {file.digest: file for file in hash_images([one.path for one in shown], decode=False)[0]}
         files = [distinct[digest] for digest in sorted(distinct)]
@@ -52,30 +56,26 @@ class Bench:
         labels = np.array(
             [classes.index(label_of[file.path]) if label_of[file.path] else -1 for file in files]
         )
-        return SiteImages.through(
-            self.source, Path(), files, self.compute, self.model.recipe.model.int8_features
-        ), labels
+        return encode_site(self.source, Site(Path(), Path(), files), self.engine)[0], labels
 
-    def adapt(self, method: str, site: SiteImages, seed: int, given: Source | None = None) -> Proposal:
+    def adapt(
+        self, method: str, site: KnownFeatures, seed: int, given: SourceFeatures | None = None
+    ) -> Proposal:
         settings = adaptation_settings(self.model.recipe, None, None, METHODS[method].values)
+        surveyed = SurveyedSite.of(self.source, self.summary, site, self.engine, seed, given)
         with tempfile.TemporaryDirectory() as scratch:
-            trainer = Trainer(self.compute, seed, Path(scratch), lambda metrics, step: None)
-            return propose(
-                METHODS[method],
-                self.source,
-                self.summary,
-                self.model.description.classes,
-                site,
-                settings,
-                trainer,
-                given=given,
-            )
+            fitting = Fitting("auto", seed, Path(scratch), lambda metrics, step: None)
+            candidate = fit_candidate(method, self.source, surveyed, settings, fitting)
+        return Proposal(
+            candidate.weights, judge_candidate(surveyed, candidate, self.model.description.classes)
+        )
 
     def score(
-        self, weights: Weights, site: SiteImages, labels: np.ndarray, temperature: float | None = None
+        self, weights: Weights, site: KnownFeatures, labels: np.ndarray, temperature: float | None = None
     ) -> dict:
         temperature = temperature or self.model.description.variants["source"].temperature
-        probabilities, known = torch.softmax(site.logits(weights) / temperature, dim=1).numpy(), labels >= 0
+        logits = Head.of(weights).logits(site.features(weights, self.engine))
+        probabilities, known = softmax(logits / temperature), labels >= 0
         scores = score(probabilities[known], labels[known], self.model.description.classes)
         return scores.headline() | {"accuracy_of_all": scores.accuracy * known.mean()}
 

@@ -6,18 +6,17 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import harness
 
 import adaptctl
 from adaptctl.data.files import find_images
+from adaptctl.methods.settings import Settings
 from adaptctl.methods.source_free.shot import Shot
-from adaptctl.models.weights import initial_weights
-from adaptctl.settings.profiles import load_settings
-from adaptctl.training.devices import choose_compute
+from adaptctl.models.devices import choose_compute
+from adaptctl.models.weights import classifier_of, initial_weights
 from adaptctl.training.inputs import PixelInputs
 from adaptctl.training.loop import Trainer
 
@@ -33,7 +32,7 @@ def plain_rates(site: Path, steps: int) -> list[float]:
 
 def our_recipe_rate(site: Path, steps: int) -> float:
     """Images a second of the same training steps in adaptctl's loop."""
-    settings = load_settings("shot-resnet50", {"weights": "random"})
+    settings = Settings.load("shot-resnet50", {"weights": "random"})
     weights = initial_weights(settings.model, 31, seed=0)
     inputs = PixelInputs(
         [site / name for name in find_images(site)], weights.preprocessing, settings.adapt.augment
@@ -50,20 +49,12 @@ def our_recipe_rate(site: Path, steps: int) -> float:
                 raise TimeoutError
             return {}
 
-    classifier, compute = weights.classifier(takes_pixels=True), choose_compute("auto", "auto")
+    classifier, compute = classifier_of(weights, takes_pixels=True), choose_compute("auto", "auto")
     classifier.set_trainable(settings.adapt, neck=True, hypothesis=False)
     with tempfile.TemporaryDirectory() as scratch, suppress(TimeoutError):
         trainer = Trainer(compute, 0, Path(scratch), lambda metrics, step: None)
         trainer.fit(TimedShot(classifier, inputs, settings.shot, compute), settings.adapt, "shot")
     return steps * settings.adapt.batch_size / (finished[-1] - finished[0])
-
-
-@contextmanager
-def empty_cache() -> Iterator[None]:
-    kept = os.environ["ADAPTCTL_CACHE"]
-    with tempfile.TemporaryDirectory() as os.environ["ADAPTCTL_CACHE"]:
-        yield
-    os.environ["ADAPTCTL_CACHE"] = kept
 
 
 def help_seconds() -> float:
@@ -91,7 +82,7 @@ def main() -> None:
     )
     for method in arguments.methods:
         command = (*CLI, "adapt", model, site, "--out", out, "--method", method, "--force")
-        with empty_cache():
+        with harness.empty_cache():
             cold = harness.measure(*command).seconds
             harness.row(f"adapt {method}, cold", f"{cold:.1f} s", f"{published / cold:.0f}x less")
             warm = statistics.median(harness.measure(*command, "--set", "lr=2e-4").seconds for _ in range(3))
