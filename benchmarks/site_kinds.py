@@ -91,8 +91,12 @@ def altered(images: list[Shown], version: str, work: Path) -> Iterator[Shown]:
         yield Shown(file, label)
 
 
-def make_site(data: Path, work: Path, name: str, kind: str, draw: int) -> list[Shown]:
+def make_site(
+    data: Path, work: Path, name: str, kind: str, draw: int, most: int | None = None
+) -> list[Shown]:
     images, random = domain(class_folders(data, work, name)), seeded(name, kind, draw)
+    if most:
+        images = shuffled(images, seeded(name))[:most]
     labels = random.permutation(sorted({str(image.label) for image in images}))
     by_class = [shuffled([image for image in images if image.label == label], random) for label in labels]
     pool = shuffled(shuffled(images, seeded(name, "pool"))[:POOL], random)[:POOL_DRAW]

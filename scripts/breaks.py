@@ -129,6 +129,13 @@ BREAKS = [
         "",
         VERDICT,
     ),
+    (
+        "any site excuses a low match",
+        "verdict/checks.py",
+        " and measure_explained(site) >= LEAST_EXPLAINED",
+        "",
+        VERDICT,
+    ),
     ("disputed changes cost nothing", "verdict/checks.py", "margin + doubt +", "margin +", VERDICT),
     ("a loss is only reviewed", "verdict/checks.py", "if gain <= -needed:", "if False:", VERDICT),
     (

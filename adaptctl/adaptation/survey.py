@@ -113,14 +113,21 @@ def survey_site(
     )
 
 
-def _unfamiliar(scenes: Floats, graph: Graph, class_directions: Floats) -> Mask | None:
-    """Scenes that, like their neighbours, lie hardly more along the class directions than chance gives."""
+def contrast_basis(class_directions: Floats) -> Floats | None:
+    """[width, classes - 1]: orthonormal, and spanning all that tells the source's classes apart."""
     classes, width = class_directions.shape
     if classes > width / 4:  # then everything lies along them
         return None
-    contrasts = class_directions[1:] - class_directions.mean(0)
-    energy = np.linalg.norm(scenes @ np.linalg.qr(contrasts.T).Q, axis=1, keepdims=True)
-    votes: Floats = (energy < FAMILIAR_ENERGY * ((classes - 1) / width) ** 0.5).astype(np.float32)
+    return np.linalg.qr((class_directions[1:] - class_directions.mean(0)).T).Q
+
+
+def _unfamiliar(scenes: Floats, graph: Graph, class_directions: Floats) -> Mask | None:
+    """Scenes that, like their neighbours, lie hardly more along the class directions than chance gives."""
+    if (basis := contrast_basis(class_directions)) is None:
+        return None
+    width, contrasts = basis.shape
+    energy = np.linalg.norm(scenes @ basis, axis=1, keepdims=True)
+    votes: Floats = (energy < FAMILIAR_ENERGY * (contrasts / width) ** 0.5).astype(np.float32)
     degrees = graph @ np.ones_like(votes) + EPSILON
     for _ in range(3):
         votes = (votes + graph @ votes / degrees) / 2

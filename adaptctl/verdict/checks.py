@@ -7,7 +7,7 @@ import numpy as np
 
 from adaptctl.adaptation.survey import Survey
 from adaptctl.arrays import Floats, Indices, Mask, chosen, entropy
-from adaptctl.verdict.estimates import agreement
+from adaptctl.verdict.estimates import agreement, measure_explained
 from adaptctl.verdict.findings import Finding
 
 REJECTED_SHARE = 0.01
@@ -24,6 +24,8 @@ EXTRA_CUT = 0.06
 UNFAMILIAR_SHARE = 0.6
 LEAST_MATCH = 0.6
 LEAST_MATCH_OF_TWO = 0.8  # two classes have one contrast, and any split along it matches well
+LEAST_MATCH_OF_WEIGHTS = 0.35
+LEAST_EXPLAINED = 0.15
 FEW_CHANGES = 0.02  # so few cannot cost more than two points
 TANGLED_CUT = 0.18
 
@@ -88,10 +90,20 @@ def least_match(site: Survey) -> float:
     return LEAST_MATCH_OF_TWO if site.classes == 2 else LEAST_MATCH
 
 
+def trusts_names(site: Survey, match: float) -> bool:
+    """Weights lean away from their classes' means, the more the longer they were trained. So without a
+    summary a lower match will do, if the classes are much of what varies at the site.
+    """
+    if match >= least_match(site):
+        return True
+    by_weights = site.summary is None and site.classes > 2
+    return by_weights and match >= LEAST_MATCH_OF_WEIGHTS and measure_explained(site) >= LEAST_EXPLAINED
+
+
 def check_match(site: Survey, match: float, deployed: Indices, candidate: Indices) -> Finding | None:
     """The consensus finds the site's groups, but only the source names them, and it may misname them all."""
     changed = share(candidate != deployed)
-    if match >= least_match(site) or changed < FEW_CHANGES:
+    if trusts_names(site, match) or changed < FEW_CHANGES:
         return None
     text = (
         f"The candidate changes {changed:.0%} of the answers, and nothing shows that the source's classes "

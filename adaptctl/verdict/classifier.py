@@ -51,7 +51,7 @@ def judge(
     candidate = logits.argmax(1)
     deployed = site.source_labels if deployed_logits is None else site.by_scene(deployed_logits).argmax(1)
     match, estimate = measure_match(site), estimate_accuracy(site, candidate, consensus)
-    is_trusted = match >= checks.least_match(site)
+    is_trusted = checks.trusts_names(site, match)
     evidence = Evidence(
         scenes=site.scenes,
         changed_share=checks.share(candidate != deployed),

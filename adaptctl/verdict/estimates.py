@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adaptctl.adaptation.survey import Survey
+from adaptctl.adaptation.survey import Survey, contrast_basis
 from adaptctl.arrays import EPSILON, Floats, Indices, chosen, one_hot, softmax, unit_length
 from adaptctl.metrics.calibration import solve_temperature
 
@@ -53,6 +53,18 @@ def measure_match(site: Survey) -> float:
     there = (site.summary.class_means if site.summary else site.class_directions)[shown]
     here, there = (unit_length(means - shares @ means) for means in (here, there))
     return float(shares @ (here * there).sum(1))
+
+
+def measure_explained(site: Survey) -> float:
+    """The share of the scenes' variance that lies along the source's class weights, beyond chance.
+
+    It is 0 where the classes are too many to tell.
+    """
+    if (basis := contrast_basis(site.class_directions)) is None:
+        return 0
+    centred, chance = site.features - site.features.mean(0), basis.shape[1] / basis.shape[0]
+    along = np.square(centred @ basis).sum() / (np.square(centred).sum() + EPSILON)
+    return float((along - chance) / (1 - chance))
 
 
 def estimate_accuracy(site: Survey, labels: Indices, opinion: Floats) -> float:

@@ -16,8 +16,9 @@ from adaptctl.encoders.engines import Engine
 from adaptctl.encoders.image_sets import FileSet, KnownFeatures
 from adaptctl.tasks.classification.fitting import Candidate, SurveyedSite, judge_candidate
 from adaptctl.tasks.table import open_model
-from adaptctl.verdict.checks import check_gain
+from adaptctl.verdict.checks import check_gain, trusts_names
 from adaptctl.verdict.classifier import judge
+from adaptctl.verdict.estimates import measure_explained
 from adaptctl.verdict.spot_check import Tally, with_known_labels
 
 
@@ -86,3 +87,26 @@ def test_the_candidates_scores_are_scaled_to_its_estimated_accuracy(source_model
     )
     verdict = judge_candidate(survey, Candidate(folder.weights()), folder.description.classes)
     assert temperature == pytest.approx(verdict.temperature, rel=0.02) != pytest.approx(1, rel=0.05)
+
+
+def site_with(along_classes, aside, summary=None, classes=3):
+    """Four scenes of 22 features, which vary along one contrast and one direction that no class uses."""
+    directions, aside_axis = np.eye(classes, 22), np.eye(22)[-1]
+    steps = [along_classes**0.5 * (directions[0] - directions[1]) / 2**0.5, aside**0.5 * aside_axis]
+    features = 5 + np.vstack([steps, np.negative(steps)])
+    return SimpleNamespace(features=features, class_directions=directions, classes=classes, summary=summary)
+
+
+def test_the_explained_share_is_what_lies_beyond_chance():
+    assert measure_explained(site_with(1, 1)) == pytest.approx((11 - 2) / (22 - 2))
+    assert measure_explained(site_with(1, 10)) == pytest.approx(0, abs=1e-6)
+    assert measure_explained(site_with(1, 0, classes=6)) == 0
+
+
+def test_only_weights_may_match_less_and_only_where_the_classes_explain_the_site():
+    assert trusts_names(site_with(1, 1), 0.4)
+    assert trusts_names(site_with(1, 10), 0.6)
+    assert not trusts_names(site_with(1, 10), 0.55)
+    assert not trusts_names(site_with(1, 1), 0.3)
+    assert not trusts_names(site_with(1, 1, SUMMARY), 0.55)
+    assert not trusts_names(site_with(1, 1, classes=2), 0.7)

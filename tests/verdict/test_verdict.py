@@ -221,7 +221,9 @@ def test_a_new_source_replaces_an_earlier_one_but_an_adapted_model_only_on_evide
 
 def test_two_classes_need_a_higher_match_and_tangled_ones_a_person():
     deployed, few, many = (np.arange(100) < changed for changed in (0, 1, 8))
-    two, six = (SimpleNamespace(classes=classes, cut=lambda labels: 0.2) for classes in (2, 6))
+    two, six = (
+        SimpleNamespace(classes=classes, summary=SUMMARY, cut=lambda labels: 0.2) for classes in (2, 6)
+    )
     assert check_match(two, 0.7, deployed, many).decision == "review"
     assert check_match(six, 0.7, deployed, many) is check_match(two, 0.7, deployed, few) is None
     assert (check_tangle(six, deployed, many).decision, check_tangle(six, deployed, few)) == (
