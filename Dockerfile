@@ -1,7 +1,7 @@
 # docker build --target slim --tag adaptctl:slim .    what a site needs, on a CPU, with no torch
 # docker build --target full --tag adaptctl .         everything; run it with --gpus all for CUDA
 
-FROM python:3.11-slim-bookworm AS source
+FROM python:3.14-slim-trixie AS source
 ENV PIP_NO_CACHE_DIR=1
 WORKDIR /source
 COPY . .
@@ -14,7 +14,7 @@ FROM source AS full-packages
 RUN python -m venv /opt/adaptctl \
     && /opt/adaptctl/bin/python -m pip install --constraint locks/full.txt ".[flower,ray,video]"
 
-FROM python:3.11-slim-bookworm AS runtime
+FROM python:3.14-slim-trixie AS runtime
 # Anyone may write to the home folder, so that --user with the host's own id works too.
 RUN useradd --uid 1000 --create-home adaptctl \
     && chmod 1777 /home/adaptctl \

@@ -9,18 +9,15 @@ import os
 import platform
 import re
 import shutil
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
-from itertools import islice
-from typing import NamedTuple, TypeVar
+from itertools import batched, chain
+from typing import NamedTuple
 
 from adaptctl.errors import InputError
 
 FEWEST_SHARED_ROWS = 4_000
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Place(NamedTuple):
@@ -69,24 +66,15 @@ def threads_for(rows: int) -> AbstractContextManager[object]:
     return threadpool_limits(1, "blas") if rows < FEWEST_SHARED_ROWS else nullcontext()
 
 
-def chunked(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    remaining = iter(items)
-    while chunk := list(islice(remaining, size)):
-        yield chunk
-
-
-def map_ahead(work: Callable[[Item], Result], items: Iterable[Item], chunk: int = 1) -> Iterator[Result]:
-    """`map` on one thread a core. Unlike `Executor.map`, it holds only a few results at a time."""
+def map_ahead[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], chunk: int = 1
+) -> Iterator[Result]:
+    """`map` on one thread a core, which holds only a few results at a time."""
     threads = usable_cores()
     pool = ThreadPoolExecutor(threads)
-    pending: deque[Future[list[Result]]] = deque()
     try:
-        for group in chunked(items, chunk):
-            pending.append(pool.submit(list, map(work, group)))
-            if len(pending) > 2 * threads:
-                yield from pending.popleft().result()
-        while pending:
-            yield from pending.popleft().result()
+        groups = (map(work, group) for group in batched(items, chunk))
+        yield from chain.from_iterable(pool.map(list, groups, buffersize=2 * threads))
     finally:
         pool.shutdown(cancel_futures=True)
 

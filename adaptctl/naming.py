@@ -3,15 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import entry_points
-from typing import Generic, TypeVar
 
 from adaptctl.errors import InputError, unknown_name
 
-Entry = TypeVar("Entry")
-
 
 @dataclass(frozen=True)
-class Catalogue(Generic[Entry]):
+class Catalogue[Entry]:
     kind: str
     built_in: Mapping[str, Entry]
     group: str

@@ -6,15 +6,13 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
-from typing import TypeVar
 
-Item = TypeVar("Item")
 LOG_EVERY_SECONDS = 10.0
 
 log = logging.getLogger(__name__)
 
 
-def track(items: Iterable[Item], title: str, total: int, unit: str = "images") -> Iterator[Item]:
+def track[Item](items: Iterable[Item], title: str, total: int, unit: str = "images") -> Iterator[Item]:
     """Yield `items`. Progress shows only where the `adaptctl` logger lets INFO through."""
     started = logged = time.monotonic()
     on_terminal = total > 1 and sys.stderr.isatty() and log.isEnabledFor(logging.INFO)

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -46,11 +46,7 @@ class StoredRecord(Record):
         file.write_text(self.to_json(indent), encoding="utf-8")
 
 
-ForClasses = TypeVar("ForClasses", bound=StoredRecord)
-ForBoxes = TypeVar("ForBoxes", bound=StoredRecord)
-
-
-def read_by_task(
+def read_by_task[ForClasses: StoredRecord, ForBoxes: StoredRecord](
     text: str | bytes, origin: StrPath, classification: type[ForClasses], detection: type[ForBoxes]
 ) -> ForClasses | ForBoxes:
     """The stored record, as the type that its `task` names."""

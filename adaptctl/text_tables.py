@@ -12,10 +12,8 @@ def plain_table(header: Row, rows: Iterable[Row], left: int = 1) -> list[str]:
     """`left` columns of names, then figures flush right. Never wrapped."""
     cells = [[str(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [
-        "  ".join([*map(str.ljust, row[:left], widths), *map(str.rjust, row[left:], widths[left:])]).rstrip()
-        for row in cells
-    ]
+    formats = [f"{{:{'<' if place < left else '>'}{width}}}" for place, width in enumerate(widths)]
+    return ["  ".join(formats).format(*row).rstrip() for row in cells]
 
 
 def markdown_text(text: object) -> str:

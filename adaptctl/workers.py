@@ -10,13 +10,9 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from adaptctl.errors import AdaptctlError, InputError, require_extra
-
-Shared = TypeVar("Shared")
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 RAY_RETRIES = 3
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "LOKY_MAX_CPU_COUNT": "1"}
@@ -27,7 +23,7 @@ class Failure:
     cause: str
 
 
-def run_each(
+def run_each[Shared, Job, Result](
     work: Callable[[Shared, Job], Result],
     shared: Shared,
     jobs: Iterable[Job],
@@ -59,7 +55,9 @@ def run_each(
                 yield job, Failure(f"Its process died: {str(error)[:300]}") if error else future.result()
 
 
-def _attempt(work: Callable[[Shared, Job], Result], shared: Shared, job: Job) -> Result | Failure:
+def _attempt[Shared, Job, Result](
+    work: Callable[[Shared, Job], Result], shared: Shared, job: Job
+) -> Result | Failure:
     try:
         return work(shared, job)
     except (AdaptctlError, OSError) as error:

@@ -90,7 +90,7 @@ def _peak_kilobytes(pid: int) -> dict[str, int]:
         return {
             one: int(Path(f"/proc/{one}/status").read_text().split("VmHWM:")[1].split()[0]) for one in family
         }
-    except (OSError, IndexError):  # it has just ended, or this is not Linux
+    except OSError, IndexError:  # it has just ended, or this is not Linux
         return {}
 
 

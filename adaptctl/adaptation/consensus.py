@@ -66,7 +66,7 @@ def _cost(site: Survey, labels: Indices) -> float:
     return site.cut(labels) + float(STRAYING_COST * straying**2 - VARIETY_BONUS * variety)
 
 
-def _cautious_labelling(site: Survey, refiner: "_Refiner", scores: Floats) -> Floats:
+def _cautious_labelling(site: Survey, refiner: _Refiner, scores: Floats) -> Floats:
     labelling = refiner.refine(softmax(START_SHARPNESS * scores), SOURCE_WEIGHT * scores, ROUNDS)
     moves = list(_misfiled_groups(site, labelling, scores))
     if not moves:

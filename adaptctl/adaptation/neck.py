@@ -90,7 +90,7 @@ def fit_neck(
             inputs = np.vstack([own for own, _ in parts.values()])
             weighted = np.vstack([own / (len(own) * passes) for _, own in parts.values()])
             gradients, by_row = neck.gradients(inputs, weighted, random)
-            total = list(map(np.add, total, gradients)) if total else gradients
+            total = list(map(np.add, total, gradients, strict=True)) if total else gradients
             for name, own in zip(parts, np.split(by_row, [len(rows)]), strict=False):
                 losses[f"loss/{name}"] += float(own.sum())
         require_finite("The distillation loss", sum(losses.values()), step)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 from adaptctl.artifacts import layout
 from adaptctl.artifacts.description import Description, Scoring, VariantName
@@ -16,11 +16,8 @@ from adaptctl.data.site import SiteRecord, summarised
 from adaptctl.records import StoredRecord
 from adaptctl.settings.profiles import Profile
 
-AnyDescription = TypeVar("AnyDescription", bound=Description)
-AnySettings = TypeVar("AnySettings", bound=Profile)
 
-
-class StoredSettings(StoredRecord, Generic[AnySettings]):
+class StoredSettings[AnySettings: Profile](StoredRecord):
     settings: AnySettings
     """As the stage that made this model resolved them."""
     recipe: AnySettings
@@ -28,7 +25,7 @@ class StoredSettings(StoredRecord, Generic[AnySettings]):
 
 
 @dataclass(frozen=True)
-class Folder(Generic[AnyDescription, AnySettings]):
+class Folder[AnyDescription: Description, AnySettings: Profile]:
     path: Path
     description: AnyDescription
     settings: AnySettings

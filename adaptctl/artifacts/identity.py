@@ -21,7 +21,7 @@ class Ids(NamedTuple):
     """Of the tensors, the scoring and the classes. It is what a version 1 ONNX file states as its id."""
 
     @classmethod
-    def of(cls, values: str, description: Description, variant: VariantName) -> "Ids":
+    def of(cls, values: str, description: Description, variant: VariantName) -> Ids:
         """`values` is the digest of the variant's tensors."""
         scoring = description.variants[variant].model_dump(exclude={"sha256", "stretch"})
         weights = digest_of(values, scoring, description.classes)[:ID_LENGTH]

@@ -65,7 +65,7 @@ def _read_idx(file: Path) -> Pixels:
     try:
         raw = gzip.decompress(file.read_bytes())
         shape = np.frombuffer(raw, ">u4", count=raw[3], offset=4)
-        return np.frombuffer(raw, np.uint8, offset=4 + shape.nbytes).reshape(shape)
+        return np.frombuffer(raw, np.uint8, offset=4 + shape.nbytes).reshape(shape.tolist())
     except (OSError, EOFError, ValueError, IndexError, zlib.error) as error:
         raise InputError(
             f"{file} is missing or damaged. Remove what is left of it, "

@@ -38,7 +38,7 @@ class Evaluation:
     outside: list[float]
 
     @classmethod
-    def of(cls, record: Mapping[str, Any]) -> "Evaluation":
+    def of(cls, record: Mapping[str, Any]) -> Evaluation:
         count = sum(key.startswith("env") and key.endswith("_out_acc") for key in record)
         inside, outside = (
             [float(record[f"env{i}_{cut}_acc"]) for i in range(count)] for cut in ("in", "out")

@@ -144,7 +144,7 @@ class Trial:
             return weights, [self._record(scores, settings.train.steps or 0, time.monotonic() - started)]
         return weights, records
 
-    def _validation(self, weights: Weights, loop: LoopSettings, compute: Compute) -> "_EveryDomain":
+    def _validation(self, weights: Weights, loop: LoopSettings, compute: Compute) -> _EveryDomain:
         def scored(indices: Indices) -> Labelled:
             return self.part(indices).labelled(weights, loop, compute, int8=self.inputs.int8)
 

@@ -102,7 +102,7 @@ def note_idle_settings(profile: str | None, assignments: list[str] | None) -> No
         table.note_idle_settings(profile, overrides(assignments))
 
 
-def show(result: "DataclassInstance", as_json: bool, lines: Iterable[str]) -> None:
+def show(result: DataclassInstance, as_json: bool, lines: Iterable[str]) -> None:
     typer.echo(json.dumps(asdict(result), default=str) if as_json else printable("\n".join(lines)))
 
 
@@ -116,7 +116,7 @@ def verdict_lines(verdict: str, reasons: Iterable[str]) -> list[str]:
     return [f"Verdict: {verdict}", *(f"  - {reason}" for reason in reasons)]
 
 
-def adapted_lines(result: "AdaptResult") -> list[str]:
+def adapted_lines(result: AdaptResult) -> list[str]:
     return [
         f"Adapted to {result.images} images of {result.site_name} with {result.method}.",
         *verdict_lines(result.verdict, result.reasons),

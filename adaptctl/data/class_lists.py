@@ -164,7 +164,7 @@ def _under_header(lines: list[str], file: Path) -> Names | None:
                 ]
                 names = [_unquoted(row[name]) for row in rows]
                 numbers = list(range(len(rows))) if number is None else [row[number].strip() for row in rows]
-            except (IndexError, csv.Error):
+            except IndexError, csv.Error:
                 if number is None or not header[number]:
                     break
                 raise InputError(f"A line of {file} has no name under its header. Mend it.") from None

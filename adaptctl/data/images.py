@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,6 @@ from adaptctl.data.stretching import RecordedStretch, Stretch
 from adaptctl.records import Record
 from adaptctl.settings.values import Interpolation, Side
 
-Result = TypeVar("Result")
 Pixels = NDArray[np.uint8]
 Vector = NDArray[np.float32]
 Picture = Path | Image.Image
@@ -94,7 +93,7 @@ def run_readable(
     return [item if isinstance(item, UnreadableImage) else next(vectors) for item in loaded]
 
 
-def all_readable(results: Iterable[Result | UnreadableImage]) -> list[Result]:
+def all_readable[Result](results: Iterable[Result | UnreadableImage]) -> list[Result]:
     readable = []
     for result in results:
         if isinstance(result, UnreadableImage):

@@ -15,9 +15,9 @@ from adaptctl.data.formats.recognition import PREPARED, Reading, Recognised
 from adaptctl.data.left_out import LeftOut
 from adaptctl.data.manifest import (
     MANIFEST_FILE,
-    AnyEntry,
     BoxManifest,
     BoxSample,
+    Entry,
     Listing,
     Manifest,
     Sample,
@@ -155,7 +155,7 @@ class LabelledData:
         self._account_for(source, reading, part)
         return part
 
-    def _account_for(self, source: Path, reading: Reading, part: Listing[AnyEntry]) -> None:
+    def _account_for[AnyEntry: Entry](self, source: Path, reading: Reading, part: Listing[AnyEntry]) -> None:
         tree, left_out = reading.tree, LeftOut()
         kept = {sample.path for sample in part.samples}
         for name in (*tree.images, *tree.others):
@@ -170,11 +170,13 @@ class LabelledData:
         self.accounts[source] = Account(reading.format, reading.split_by, dict(left_out.counts))
 
 
-def _check_unchanged(prepared: Listing[AnyEntry], source: Path) -> None:
+def _check_unchanged[AnyEntry: Entry](prepared: Listing[AnyEntry], source: Path) -> None:
     prepared.check_unchanged(f"Run `adaptctl prepare` again to renew {source}.")
 
 
-def _joined(parts: Sequence[Listing[AnyEntry]]) -> tuple[list[str], list[AnyEntry], dict[str, str]]:
+def _joined[AnyEntry: Entry](
+    parts: Sequence[Listing[AnyEntry]],
+) -> tuple[list[str], list[AnyEntry], dict[str, str]]:
     roots: list[str] = []
     samples: list[AnyEntry] = []
     unreadable: dict[str, str] = {}

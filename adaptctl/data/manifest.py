@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Generic, Literal, NamedTuple, Self, TypeVar
+from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -27,10 +27,7 @@ class Entry(Record):
     """A camera, sequence or burst, which stays on one side of the split."""
 
 
-AnyEntry = TypeVar("AnyEntry", bound=Entry)
-
-
-class Listing(StoredRecord, Generic[AnyEntry]):
+class Listing[AnyEntry: Entry](StoredRecord):
     """What the manifests of both tasks share."""
 
     roots: list[str]

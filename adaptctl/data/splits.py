@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from adaptctl.data.captures import capture_of
-from adaptctl.data.manifest import AnyEntry
+from adaptctl.data.manifest import Entry
 from adaptctl.records import digest_of
 
 SMALLEST_SPLIT_CLASS = 4
@@ -17,7 +17,7 @@ BURST = "burst "
 log = logging.getLogger(__name__)
 
 
-def hold_out(
+def hold_out[AnyEntry: Entry](
     root: Path, samples: Sequence[AnyEntry], class_of: Callable[[AnyEntry], str], share: float, seed: int
 ) -> list[AnyEntry]:
     """Hold out about `share` of each class of one source, in whole groups, unless it brings its own split.
@@ -40,7 +40,7 @@ def hold_out(
     return [s.replace(split="held-out") if s.split == "train" and s.digest in drawn else s for s in grouped]
 
 
-def _with_bursts(root: Path, samples: Sequence[AnyEntry]) -> list[AnyEntry]:
+def _with_bursts[AnyEntry: Entry](root: Path, samples: Sequence[AnyEntry]) -> list[AnyEntry]:
     """Where no group is stated, pictures that one camera took within seconds of each other are one."""
     by_camera = defaultdict(list)
     for sample in samples:
@@ -56,7 +56,7 @@ def _with_bursts(root: Path, samples: Sequence[AnyEntry]) -> list[AnyEntry]:
     ]
 
 
-def _draw(
+def _draw[AnyEntry: Entry](
     samples: Sequence[AnyEntry], class_of: Callable[[AnyEntry], str], share: float, seed: int
 ) -> set[str]:
     units = _units([sample for sample in samples if sample.split == "train"])
@@ -88,7 +88,7 @@ def _draw(
     return {sample.digest for index in taken for sample in units[index]}
 
 
-def _units(samples: Sequence[AnyEntry]) -> list[list[AnyEntry]]:
+def _units[AnyEntry: Entry](samples: Sequence[AnyEntry]) -> list[list[AnyEntry]]:
     """What must stay together: a group, copies of one image, and two groups that share a copy."""
     joined: dict[str, str] = {}
 
@@ -107,7 +107,7 @@ def _units(samples: Sequence[AnyEntry]) -> list[list[AnyEntry]]:
     return list(units.values())
 
 
-def keep_duplicates_together(samples: Sequence[AnyEntry]) -> list[AnyEntry]:
+def keep_duplicates_together[AnyEntry: Entry](samples: Sequence[AnyEntry]) -> list[AnyEntry]:
     """A copy of a held-out or test image would flatter the score, so it leaves the training side.
 
     Where that side would be left empty, the held-out images are only its copies, and join it.

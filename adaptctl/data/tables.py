@@ -108,7 +108,7 @@ def find_header(text: str, file: Path, required: Columns, optional: Columns | No
 
 def _below(lines: Iterator[tuple[int, list[str]]], header: list[str]) -> Iterator[tuple[int, list[str]]]:
     for line, row in lines:
-        is_header = len(row) == len(header) and all(map(eq, map(column_key, row), header))
+        is_header = len(row) == len(header) and all(map(eq, map(column_key, row), header, strict=True))
         if not is_header and any(cell.strip() for cell in row):
             yield line, row
 

@@ -65,7 +65,7 @@ class Video:
             self.error = str(error.strerror)
 
 
-def _decoded(packets: "Iterator[Packet[VideoStream]]") -> "Iterator[VideoFrame | None]":
+def _decoded(packets: Iterator[Packet[VideoStream]]) -> Iterator[VideoFrame | None]:
     """None keeps the place of a frame that does not decode."""
     import av
 

@@ -26,7 +26,7 @@ class Engine:
     precision: str = "fp32"
 
     @classmethod
-    def beside(cls, compute: "Compute", *, int8: bool) -> Self:
+    def beside(cls, compute: Compute, *, int8: bool) -> Self:
         """Where torch trains. `int8` counts only on a CPU."""
         if compute.device.type == "cpu":
             return cls("cpu", "int8" if int8 else "fp32")
@@ -42,7 +42,7 @@ class Engine:
     def without_int8(self) -> Self:
         return self.exact() if self.is_int8 else self
 
-    def for_trunk(self, weights: Weights) -> "Engine":
+    def for_trunk(self, weights: Weights) -> Engine:
         if self.device == "cpu" or self.is_torch(weights):
             return self
         return Engine() if self.device == "mps" else self.exact()

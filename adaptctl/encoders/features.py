@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import batched
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,6 @@ from adaptctl.data.decoding import UnreadableImage
 from adaptctl.data.files import ImageFile
 from adaptctl.data.images import Picture, Vector
 from adaptctl.encoders.engines import Engine
-from adaptctl.hardware import chunked
 from adaptctl.progress import track
 from adaptctl.records import digest_of, file_digest
 
@@ -68,7 +68,7 @@ def trunk_features(weights: Weights, files: Sequence[ImageFile], engine: Engine)
         paths = [file.path for file in missing.values()]
         results = run_trunk(weights, paths, engine)
         tracked = track(zip(missing, results, strict=True), "Computing features", len(paths))
-        for chunk in chunked(tracked, SAVE_EVERY):  # saved as we go, so that an interrupted pass resumes
+        for computed in batched(tracked, SAVE_EVERY):  # saved as we go, so that an interrupted pass resumes
             # Features of what a file holds now must never be stored under the hash of what it held.
             chunk = [
                 (
@@ -77,7 +77,7 @@ def trunk_features(weights: Weights, files: Sequence[ImageFile], engine: Engine)
                     if isinstance(result, np.ndarray) and _has_changed(missing[key])
                     else result,
                 )
-                for key, result in chunk
+                for key, result in computed
             ]
             errors |= {key: result for key, result in chunk if isinstance(result, UnreadableImage)}
             fresh = {key: result.tobytes() for key, result in chunk if isinstance(result, np.ndarray)}

@@ -1,6 +1,7 @@
 """A trunk's pass in torch, for a GPU."""
 
 from collections.abc import Iterable, Iterator
+from itertools import batched
 
 import torch
 
@@ -8,7 +9,7 @@ from adaptctl.artifacts.weights import Weights
 from adaptctl.data.decoding import UnreadableImage
 from adaptctl.data.images import Picture, Pixels, Vector, run_readable, try_load_pixels
 from adaptctl.encoders.engines import Engine, evaluation_batch_size
-from adaptctl.hardware import chunked, map_ahead
+from adaptctl.hardware import map_ahead
 from adaptctl.models.devices import Compute
 from adaptctl.models.weights import trunk_of
 
@@ -24,5 +25,5 @@ def run_in_torch(
             return trunk(torch.from_numpy(pixels).to(compute.device)).float().cpu().numpy()
 
     decoded = map_ahead(lambda picture: try_load_pixels(picture, weights.preprocessing), pictures, chunk=8)
-    for loaded in chunked(decoded, evaluation_batch_size(weights.preprocessing)):
+    for loaded in batched(decoded, evaluation_batch_size(weights.preprocessing)):
         yield from run_readable(run, loaded)

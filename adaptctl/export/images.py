@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -15,8 +15,6 @@ from adaptctl.data.images import open_upright
 from adaptctl.data.site import SiteRecord, list_images
 from adaptctl.errors import InputError
 from adaptctl.hardware import map_ahead
-
-Item = TypeVar("Item")
 
 
 class Sample(NamedTuple):
@@ -47,7 +45,7 @@ def choose_images(folder: AnyFolder, given: Path | None, spare: SiteRecord | Non
     return Sample("source" if paths else "generated", paths)
 
 
-def _mixed(items: Iterable[Item]) -> list[Item]:
+def _mixed[Item](items: Iterable[Item]) -> list[Item]:
     mixed = list(items)
     random.Random(0).shuffle(mixed)
     return mixed

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from adaptctl.arrays import Floats
@@ -50,7 +51,7 @@ def _converted(
             continue
         largest = np.abs(matrix).max(axis=0)
         scales = np.where(largest > 0, largest / LARGEST_WEIGHT, 1).astype(np.float32)
-        parts = {
+        parts: dict[str, NDArray[Any]] = {
             "weights": np.rint(matrix / scales).astype(np.int8),
             "scales": scales,
             "zeros": np.zeros(len(scales), np.int8),

@@ -64,7 +64,7 @@ class Message(NamedTuple):
         try:
             tensors = load(blob)
             text = tensors.pop(FACTS).view(torch.uint8).numpy().tobytes()
-        except (SafetensorError, KeyError, RuntimeError):
+        except SafetensorError, KeyError, RuntimeError:
             tensors, text = {}, b""
         return cls(Facts.from_json(text, f"The message from {sender}"), tensors)
 

@@ -104,7 +104,7 @@ class LabelTable:
             if is_new or (typed.note and (typed.path, typed.note) not in notes):
                 self._add(typed.path, typed.label, (item and item.sha256) or "", origin, typed.note)
 
-    def add_table(self, other: "LabelTable") -> None:
+    def add_table(self, other: LabelTable) -> None:
         """Its rows for the images that this table does not have."""
         known = {self._image(row) for row in self._sheet.rows}
         for row in other._sheet.rows:

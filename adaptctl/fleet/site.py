@@ -36,7 +36,7 @@ class SiteBusy(InputError):
 
 
 @contextmanager
-def locked(place: SitePlace, patience: float = PATIENCE_SECONDS) -> Iterator["FleetSite"]:
+def locked(place: SitePlace, patience: float = PATIENCE_SECONDS) -> Iterator[FleetSite]:
     """Each site has its own lock, so that one can be rolled back while the others are rolled out."""
     place.folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(place.folder / LOCK_FILE, timeout=patience)

@@ -6,12 +6,10 @@ Each names its code as `module:function` within this package, so that choosing o
 import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from adaptctl.errors import unknown_name
 from adaptctl.methods.settings import Settings
-
-Entry = TypeVar("Entry")
 
 
 @dataclass(frozen=True)
@@ -88,7 +86,7 @@ def code_of(name: str) -> Callable[[Any], Any]:
     return pkgutil.resolve_name(f"adaptctl.methods.{name}")
 
 
-def look_up(table: Mapping[str, Entry], kind: str, name: str) -> Entry:
+def look_up[Entry](table: Mapping[str, Entry], kind: str, name: str) -> Entry:
     if name.lower() not in table:
         raise unknown_name(kind, name, table)
     return table[name.lower()]

@@ -29,7 +29,7 @@ def train(
     seed: int = 0,
     device: str = "auto",
     force: bool = False,
-) -> "TrainResult | TrainDetectorResult":
+) -> TrainResult | TrainDetectorResult:
     """Train on one or more domains. Class folders make a classifier, and boxes a detector."""
     sources = as_paths(data)
     check_seed(seed)

@@ -42,7 +42,7 @@ def validate(
     settings: Overrides | None = None,
     device: str = "auto",
     force: bool = False,
-) -> "ValidateResult | ValidateDetectorResult":
+) -> ValidateResult | ValidateDetectorResult:
     """Score every image of `data` or, without it, the held-out source split.
 
     An ONNX file records no paths, so `held_out_of` names the model folder or data set that has its split.

@@ -28,9 +28,11 @@ def draw_confusion(scores: Scores, file: Path) -> None:
         axes.set_xticks(range(len(names)), names, rotation=90, fontsize=8, parse_math=False)
         axes.set_yticks(range(len(names)), names, fontsize=8, parse_math=False)
     if len(counts) <= MOST_NUMBERED_CLASSES:
-        for row, column in zip(*counts.nonzero(), strict=True):
+        for row, column in np.argwhere(counts).tolist():
             colour = "white" if shares[row, column] > 0.5 else "black"
-            axes.text(column, row, counts[row, column], color=colour, fontsize=7, ha="center", va="center")
+            axes.text(
+                column, row, str(counts[row, column]), color=colour, fontsize=7, ha="center", va="center"
+            )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # a class name in a script that the font lacks
         figure.savefig(file, format="png", dpi=100)

@@ -2,13 +2,13 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import batched
 from pathlib import Path
 from typing import NamedTuple
 
 from adaptctl.errors import CheckFailed
-from adaptctl.hardware import chunked
 from adaptctl.progress import track
 from adaptctl.runtime.answerer import Answerer
 from adaptctl.runtime.answers import Answer, AnswerOptions, reporting_gaps
@@ -40,13 +40,13 @@ def answer_awaited(
 
 def _on_cluster(job: PredictionJob, names: Iterable[str]) -> Iterator[tuple[str, Answer]]:
     absolute = job._replace(model=job.model.resolve(), root=job.root.resolve())
-    for _, answers in run_each(_answer_some, absolute, chunked(names, FILES_A_TASK), 1, ray=True):
+    for _, answers in run_each(_answer_some, absolute, batched(names, FILES_A_TASK), 1, ray=True):
         if isinstance(answers, Failure):
             raise CheckFailed(f"A Ray task failed: {answers.cause}\nThe same command resumes.")
         yield from answers
 
 
-def _answer_some(job: PredictionJob, names: list[str]) -> list[tuple[str, Answer]]:
+def _answer_some(job: PredictionJob, names: Sequence[str]) -> list[tuple[str, Answer]]:
     if not job.root.is_dir():  # or each of its images would pass for unreadable
         raise CheckFailed(f"A worker does not see {job.root}. Every node needs it under that path.")
     predictor = _predictor(job.model, stamp_of(job.model), job.runner, job.device, job.options)
@@ -73,7 +73,7 @@ class AnswerCounts:
     drift: DriftMeter = field(default_factory=DriftMeter)
 
     @classmethod
-    def of(cls, answers: Iterable[tuple[str, Answer]]) -> "AnswerCounts":
+    def of(cls, answers: Iterable[tuple[str, Answer]]) -> AnswerCounts:
         counts = cls()
         for name, answer in reporting_gaps(answers):
             counts.files += 1

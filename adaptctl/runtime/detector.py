@@ -40,14 +40,14 @@ class Found(NamedTuple):
         boxes_xyxy: NDArray[np.float32],
         scores: NDArray[np.float32],
         labels: NDArray[np.int64],
-    ) -> "Found":
+    ) -> Found:
         limit = np.array(frame.original * 2, np.float32)
         return cls(np.minimum(boxes_xyxy / frame.box_scale, limit), scores, labels, frame.original)
 
-    def where(self, kept: NDArray[np.bool_]) -> "Found":
+    def where(self, kept: NDArray[np.bool_]) -> Found:
         return Found(self.boxes_xyxy[kept], self.scores[kept], self.labels[kept], self.size)
 
-    def at_least(self, score: float) -> "Found":
+    def at_least(self, score: float) -> Found:
         return self.where(self.scores >= score)
 
     def each(self) -> Iterator[tuple[list[float], float, int]]:

@@ -32,7 +32,7 @@ class Head(NamedTuple):
     takes_unit_length: bool
 
     @classmethod
-    def of(cls, weights: Weights) -> "Head":
+    def of(cls, weights: Weights) -> Head:
         tensors, neck = weights.tensors, weights.architecture.neck
         if neck == "bottleneck":
             scale = tensors["neck.1.weight"] / np.sqrt(tensors["neck.1.running_var"] + NORM_EPSILON)

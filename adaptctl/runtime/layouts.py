@@ -22,7 +22,7 @@ class Layout(ABC):
     top_k: int
     has_frames: bool
     extras: Sequence[str]
-    ids: "CocoIds | None" = None
+    ids: CocoIds | None = None
     """Those of the user's own annotation file."""
 
     @cached_property

@@ -105,7 +105,7 @@ def _can_be_opened(path: Path) -> bool:
 def stamp_of(path: Path) -> str:
     try:
         facts = path.stat()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return "missing"
     return f"{facts.st_size} {facts.st_mtime_ns}"
 

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import batched, chain
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from onnxruntime import OrtValue
 
 from adaptctl.data.decoding import UnreadableImage
 from adaptctl.data.images import Picture, Pixels, Preprocessing, Vector, run_readable, try_load_pixels
-from adaptctl.hardware import chunked, map_ahead
+from adaptctl.hardware import map_ahead
 from adaptctl.runtime.providers import CPU, open_session
 
 INPUT_NAME = "pixels"
@@ -79,10 +79,10 @@ class ImageSession:
             )
             return np.hstack(self.run_all(outputs, whole))[: len(pixels)]
 
-        def run_batch(batch: list[Picture]) -> list[Vector | UnreadableImage]:
+        def run_batch(batch: Sequence[Picture]) -> list[Vector | UnreadableImage]:
             return run_readable(run, [try_load_pixels(picture, preprocessing) for picture in batch])
 
         if self.memory:
             decoded = map_ahead(lambda picture: try_load_pixels(picture, preprocessing), pictures, chunk=2)
-            return chain.from_iterable(run_readable(run, batch) for batch in chunked(decoded, size))
-        return chain.from_iterable(map_ahead(run_batch, chunked(pictures, size)))
+            return chain.from_iterable(run_readable(run, batch) for batch in batched(decoded, size))
+        return chain.from_iterable(map_ahead(run_batch, batched(pictures, size)))

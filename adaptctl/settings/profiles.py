@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 from pydantic import ValidationError
 
@@ -12,7 +12,6 @@ from adaptctl.errors import InputError, unknown_name
 from adaptctl.records import Record, StrPath, first_problem, flatten
 from adaptctl.settings.yaml_files import lower_keys, read_yaml
 
-Kind = TypeVar("Kind", bound="Profile")
 Overrides = Mapping[str, object]
 SOURCE_SECTIONS = ("data", "model", "train", "protocol", "hparams")
 
@@ -56,7 +55,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:
     return overrides
 
 
-def adaptation_settings(
+def adaptation_settings[Kind: "Profile"](
     recipe: Kind,
     profile: StrPath | None,
     overrides: Overrides | None,
@@ -101,7 +100,9 @@ def _profile_tree(profile: StrPath) -> dict[str, Any]:
     return inherited | tree | {key: inherited[key] | tree[key] for key in both}
 
 
-def _read_profile(profile: StrPath, kind: type[Kind], train_defaults: Overrides | None = None) -> Kind:
+def _read_profile[Kind: "Profile"](
+    profile: StrPath, kind: type[Kind], train_defaults: Overrides | None = None
+) -> Kind:
     tree = _profile_tree(profile)
     if train_defaults and isinstance(stated := tree.get("train", {}), dict):
         tree["train"] = {**train_defaults, **stated}
@@ -110,7 +111,9 @@ def _read_profile(profile: StrPath, kind: type[Kind], train_defaults: Overrides 
     return _checked(tree, f"the profile {profile}", kind)
 
 
-def override(base: Kind, overrides: Overrides, stage: str = "train", fixed: Collection[str] = ()) -> Kind:
+def override[Kind: "Profile"](
+    base: Kind, overrides: Overrides, stage: str = "train", fixed: Collection[str] = ()
+) -> Kind:
     tree = base.model_dump()
     known = dict(flatten(tree))
     prefixes = ["", *(f"{name}." for name in (stage, *BARE_SECTIONS))]
@@ -139,7 +142,7 @@ def _unknown_setting(key: list[str], tree: Mapping[str, object], stage: str | No
     return unknown_name("setting", key[0], bare)
 
 
-def _checked(tree: Mapping[str, object], origin: str, kind: type[Kind]) -> Kind:
+def _checked[Kind: "Profile"](tree: Mapping[str, object], origin: str, kind: type[Kind]) -> Kind:
     try:
         settings = kind.model_validate(tree)
     except ValidationError as error:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from adaptctl.adaptation.fitting import Fitting
 from adaptctl.artifacts.description import Description, VerdictName
@@ -13,9 +13,6 @@ from adaptctl.artifacts.folder import AnyFolder
 from adaptctl.data.site import Site, SiteRecord
 from adaptctl.records import StrPath
 from adaptctl.settings.profiles import Overrides, Profile
-
-Encoded = TypeVar("Encoded")
-Fitted = TypeVar("Fitted")
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,7 @@ class Judged:
     labels_used: int = 0
 
 
-class Adaptation(ABC, Generic[Encoded, Fitted]):
+class Adaptation[Encoded, Fitted](ABC):
     """Making one checks the request, so that a refusal comes before any work."""
 
     method: str

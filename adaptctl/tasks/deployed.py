@@ -40,7 +40,7 @@ class Succession(NamedTuple):
     is_pinned: bool
 
     @classmethod
-    def of(cls, source: AnyFolder, deployed: AnyFolder | None, *, is_pinned: bool) -> "Succession | None":
+    def of(cls, source: AnyFolder, deployed: AnyFolder | None, *, is_pinned: bool) -> Succession | None:
         if deployed is None or source.model_id in (behind := deployed.source_behind(), deployed.model_id):
             return None
         return cls(behind != deployed.model_id, is_pinned)

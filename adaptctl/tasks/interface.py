@@ -26,7 +26,7 @@ class TrainRequest(NamedTuple):
     algorithm: str
     hparams: Mapping[str, object] | None
     profile: StrPath | None
-    settings: "Overrides | None"
+    settings: Overrides | None
     seed: int
     device: str
 
@@ -49,39 +49,39 @@ class Task(ABC):
 
     @property
     @abstractmethod
-    def settings(self) -> "type[Profile]": ...
+    def settings(self) -> type[Profile]: ...
 
     @abstractmethod
-    def open_folder(self, path: Path, description: Any) -> "AnyFolder": ...
+    def open_folder(self, path: Path, description: Any) -> AnyFolder: ...
 
     @abstractmethod
     def read_data(
-        self, data: "LabelledData", profile: StrPath | None, settings: "Overrides | None", seed: int
-    ) -> "Manifest | BoxManifest":
+        self, data: LabelledData, profile: StrPath | None, settings: Overrides | None, seed: int
+    ) -> Manifest | BoxManifest:
         """With its held-out split."""
 
     @abstractmethod
-    def fingerprint(self, data: "LabelledData") -> str:
+    def fingerprint(self, data: LabelledData) -> str:
         """Of every image and its labels."""
 
     @abstractmethod
-    def train(self, data: "LabelledData", output: "Output", request: TrainRequest) -> Any: ...
+    def train(self, data: LabelledData, output: Output, request: TrainRequest) -> Any: ...
 
     @abstractmethod
-    def take_in(self, request: "ImportRequest") -> "Imported": ...
+    def take_in(self, request: ImportRequest) -> Imported: ...
 
     @abstractmethod
-    def plan(self, source: Any, deployed: Any, request: "Request") -> "Adaptation[Any, Any]":
+    def plan(self, source: Any, deployed: Any, request: Request) -> Adaptation[Any, Any]:
         """Both models are folders of this task. `deployed` may be None."""
 
     @abstractmethod
     def spot_check_choices(self, description: Description) -> list[str]: ...
 
     @abstractmethod
-    def exporter(self, folder: Any, device: str) -> "Exporter": ...
+    def exporter(self, folder: Any, device: str) -> Exporter: ...
 
     @abstractmethod
-    def scorer(self, description: Any, profile: StrPath | None, settings: "Overrides | None") -> "Scorer": ...
+    def scorer(self, description: Any, profile: StrPath | None, settings: Overrides | None) -> Scorer: ...
 
     @abstractmethod
     def check_prediction(self, form: str | None, top_k: int, *, draws: bool) -> None:

@@ -26,7 +26,7 @@ def task_of(description: Description) -> Task:
     return TASKS[description.task]
 
 
-def task_of_data(data: "LabelledData", profile: StrPath | None = None) -> Task:
+def task_of_data(data: LabelledData, profile: StrPath | None = None) -> Task:
     """A profile may say which task it is for, which then holds whatever the data looks like."""
     return _stated_by(profile) or TASKS[data.task]
 
@@ -35,7 +35,7 @@ def task_of_architecture(arch: str | None) -> Task:
     return DETECTION if arch and "fasterrcnn" in arch else CLASSIFICATION
 
 
-def open_model(path: Path) -> "AnyFolder":
+def open_model(path: Path) -> AnyFolder:
     """A model folder, or a classifier's ONNX file."""
     if path.is_file():
         from adaptctl.tasks.classification.onnx_files import open_onnx_file
@@ -45,7 +45,7 @@ def open_model(path: Path) -> "AnyFolder":
     return task_of(description).open_folder(path, description)
 
 
-def note_idle_settings(profile: StrPath | None, overrides: "Overrides | None") -> None:
+def note_idle_settings(profile: StrPath | None, overrides: Overrides | None) -> None:
     """For a command that has no settings: still refuse bad ones, and say that good ones do nothing."""
     if not (profile or overrides):
         return

@@ -59,7 +59,7 @@ class _Worker:
                 while answer.get("ticket") != ticket:  # an interrupted call leaves its answer behind
                     answer = json.loads(answers.readline())
                 return answer
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 return {"error": "the tracking process ended"}
 
 
@@ -109,7 +109,7 @@ class Run:
     def params(self, params: Mapping[str, object]) -> None:
         self._send("record", params={key: str(value) for key, value in params.items()})
 
-    def settings(self, settings: "Record", **others: object) -> None:
+    def settings(self, settings: Record, **others: object) -> None:
         from adaptctl.records import flatten  # pydantic would hold up `start_tracking`
 
         self.params(dict(flatten(settings.model_dump())) | others)

@@ -50,7 +50,7 @@ class Store:
     def is_local(self) -> bool:
         return self.address.startswith("sqlite")
 
-    def open(self) -> tuple["MlflowClient", str]:
+    def open(self) -> tuple[MlflowClient, str]:
         """A client, and the experiment's id."""
         # An outage should cost seconds; MLflow's own defaults retry for minutes.
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
@@ -63,7 +63,7 @@ class Store:
             client = MlflowClient(self.address)
         return client, self.experiment_in(client)
 
-    def experiment_in(self, client: "MlflowClient") -> str:
+    def experiment_in(self, client: MlflowClient) -> str:
         # A server chooses its own place for artefacts; a database would put them in the current folder.
         artifacts = (self.home / "artifacts").as_uri() if self.is_database else None
         with FileLock(self.home / "mlflow.lock"):
@@ -74,11 +74,11 @@ class Store:
             return found.experiment_id if found else client.create_experiment(name, artifacts)
 
     @contextmanager
-    def used(self) -> Iterator[tuple["MlflowClient", str]]:
+    def used(self) -> Iterator[tuple[MlflowClient, str]]:
         """For a command whose whole work is with the store, so that the store's failure is its own."""
         try:
             yield self.open()
-        except (AdaptctlError, ModuleNotFoundError):
+        except AdaptctlError, ModuleNotFoundError:
             raise
         except Exception as error:  # each kind of store has its own exceptions
             raise InputError(without_secrets(f"MLflow at {self.address}: {error}")[:500]) from None

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 import torch
 
@@ -20,9 +20,7 @@ from adaptctl.training.checkpoints import TrainingState, deferred_interrupts
 from adaptctl.training.objective import BaseObjective
 from adaptctl.training.optimizers import make_optimizer, set_learning_rates
 from adaptctl.training.peers import Peers
-from adaptctl.training.stream import Item, Stream
-
-Module = TypeVar("Module", bound=torch.nn.Module)
+from adaptctl.training.stream import Stream
 
 log = logging.getLogger(__name__)
 
@@ -46,10 +44,10 @@ class Trainer:
     def fitting(self) -> Fitting:
         return Fitting(str(self.compute.device), self.seed, self.checkpoints, self.record, self.quiet)
 
-    def place(self, module: Module) -> Module:
+    def place[Module: torch.nn.Module](self, module: Module) -> Module:
         return module.to(self.compute.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def fit(self, objective: BaseObjective[Item], settings: StepSettings, name: str) -> None:
+    def fit[Item](self, objective: BaseObjective[Item], settings: StepSettings, name: str) -> None:
         """Train, resuming from the checkpoint called `name` if there is one. Ends in inference mode."""
         torch.manual_seed(self.seed)
         device = self.compute.device
@@ -82,7 +80,7 @@ class Trainer:
         peers.part()
         objective.eval()
 
-    def _run(
+    def _run[Item](
         self,
         state: TrainingState,
         objective: BaseObjective[Item],
@@ -120,7 +118,7 @@ class Trainer:
                     log.warning("Interrupted at step %d of %d. The same command resumes.", step, steps)
                     raise KeyboardInterrupt
 
-    def _step(
+    def _step[Item](
         self,
         state: TrainingState,
         objective: BaseObjective[Item],

@@ -1,7 +1,5 @@
 """What the loop trains."""
 
-from typing import Generic
-
 import torch
 from torch import Tensor, nn
 
@@ -9,10 +7,10 @@ from adaptctl.models.classifier import Classifier
 from adaptctl.models.devices import Compute
 from adaptctl.settings.loop import LoopSettings, StepSettings
 from adaptctl.training.inputs import Batch, BatchStream, Inputs
-from adaptctl.training.stream import Item, Stream
+from adaptctl.training.stream import Stream
 
 
-class BaseObjective(nn.Module, Generic[Item]):
+class BaseObjective[Item](nn.Module):
     """Networks and their losses. Whatever must survive an interruption is a parameter or a buffer."""
 
     def batches(self, settings: StepSettings, seed: int) -> Stream[Item]:

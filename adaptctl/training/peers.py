@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
@@ -15,10 +15,8 @@ from adaptctl.hardware import process_place
 from adaptctl.settings.loop import StepSettings
 from adaptctl.training.objective import BaseObjective
 
-Loop = TypeVar("Loop", bound=StepSettings)
 
-
-def among_processes(loop: Loop) -> Loop:
+def among_processes[Loop: StepSettings](loop: Loop) -> Loop:
     return loop.replace(accumulate=loop.accumulate * process_place().size)
 
 

@@ -2,16 +2,13 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Generic, TypeVar
 
 import torch
 
 from adaptctl.hardware import process_place
 
-Item = TypeVar("Item")
 
-
-class Stream(Generic[Item]):
+class Stream[Item]:
     def __init__(self, load: Callable[[int], Item], per_epoch: int, device: torch.device) -> None:
         self.per_epoch = per_epoch
         self._load = load

@@ -23,7 +23,7 @@ class Targets(NamedTuple):
     ignored_xyxy: Tensor
     """Regions that are neither objects nor background."""
 
-    def to(self, device: torch.device) -> "Targets":
+    def to(self, device: torch.device) -> Targets:
         return Targets(*(part.to(device) for part in self))
 
 

@@ -65,9 +65,9 @@ class BoxSurvey:
         )
         recurs = np.asarray(seen) >= max(RECURRING_IMAGES, RECURRING_SHARE * len(self.paths))
         by_image = np.split(recurs, np.cumsum([len(found.scores) for found in self.confident])[:-1])
-        return list(map(Found.where, self.confident, by_image))
+        return list(map(Found.where, self.confident, by_image, strict=True))
 
-    def differs_from(self, other: "BoxSurvey") -> list[bool]:
+    def differs_from(self, other: BoxSurvey) -> list[bool]:
         """For each image, whether one is confident of an object and the other is not."""
         return [
             not (partner_scores(one, two).all() and partner_scores(two, one).all())

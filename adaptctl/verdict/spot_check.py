@@ -38,7 +38,7 @@ def plan_spot_check(
     one_a_scene = order[first]
     # The lowest of many lots is lower, which would favour long bursts.
     fair = 1 - (1 - lots[one_a_scene]) ** sizes
-    changed = [index for index in one_a_scene[fair.argsort()] if deployed[index] != candidate[index]]
+    changed = [index for index in one_a_scene[fair.argsort()].tolist() if deployed[index] != candidate[index]]
     sample = [
         Disagreement(
             path=paths[i],
@@ -109,7 +109,7 @@ class Tally(NamedTuple):
     labelled: int
 
     @classmethod
-    def of(cls, labels: Sequence[str | None], deployed: Sequence[str], challenger: Sequence[str]) -> "Tally":
+    def of(cls, labels: Sequence[str | None], deployed: Sequence[str], challenger: Sequence[str]) -> Tally:
         disputed = [
             one for one in zip(labels, deployed, challenger, strict=True) if one[0] and one[1] != one[2]
         ]

@@ -98,5 +98,5 @@ def _names_on_card(tree: Tree) -> Names:
         return {}
     try:
         return names_in(yaml.safe_load("".join(lists[0]))["names"], tree.root / CARD)
-    except (yaml.YAMLError, RecursionError):
+    except yaml.YAMLError, RecursionError:
         return {}

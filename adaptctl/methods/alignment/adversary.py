@@ -76,7 +76,7 @@ class Identifier(nn.Module):
         with fixed(self):
             return inverted_label_loss(self(vectors), from_site=from_site)
 
-    def for_source(self, source: int) -> "Identifier":
+    def for_source(self, source: int) -> Identifier:
         return self
 
 

@@ -30,7 +30,7 @@ class Seen(NamedTuple):
     """[views, anchors, 4]."""
     proposals_xyxy: list[Tensor]
 
-    def part(self, views: slice) -> "Seen":
+    def part(self, views: slice) -> Seen:
         return Seen(
             {name: values[views] for name, values in self.maps.items()},
             self.sizes[views],
@@ -107,12 +107,12 @@ class Branches(nn.Module):
             return [_predict(head, head.box_head(part)) for head, part in zip(heads, pooled, strict=True)]
         asking, answering = pooled
         counts = [[len(regions) for regions in branch] for branch in regions_xyxy]
-        geometry = list(map(pair_geometry, *regions_xyxy))
+        geometry = list(map(pair_geometry, *regions_xyxy, strict=True))
         layers = (_layers(head.box_head) for head in heads)
         for perceiver, sa_layer, tl_layer in zip(self.perceivers, *layers, strict=True):
             answering = tl_layer(answering)
             by_image = sa_layer(asking).split(counts[SA]), answering.split(counts[TL]), geometry
-            asking = torch.cat(list(map(perceiver, *by_image)))
+            asking = torch.cat(list(map(perceiver, *by_image, strict=True)))
         return [_predict(heads[SA], asking), _predict(heads[TL], answering)]
 
     def detect(self, views: Sequence[View], perceive: bool) -> list[list[Detections]]:

@@ -90,7 +90,7 @@ def as_hparams(settings: Settings) -> dict[str, object]:
 def parse_hparams(text: str | None) -> dict[str, object]:
     try:
         hparams = json.loads(text or "{}")
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         hparams = None
     if not isinstance(hparams, dict):
         raise InputError("""--hparams must be a JSON object, such as '{"lr": 0.01}'.""")

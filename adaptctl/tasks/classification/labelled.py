@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import numpy as np
 import torch
@@ -19,11 +18,9 @@ from adaptctl.models.devices import Compute
 from adaptctl.settings.loop import LoopSettings
 from adaptctl.training.inputs import inputs_for
 
-Images = TypeVar("Images", bound=ImageSet)
-
 
 @dataclass(frozen=True)
-class LabelledSet(Generic[Images]):
+class LabelledSet[Images: ImageSet]:
     images: Images
     labels: Indices
     domains: Indices

@@ -39,37 +39,37 @@ class Classification(Task):
         return OnnxClassifier
 
     @property
-    def settings(self) -> "type[Settings]":
+    def settings(self) -> type[Settings]:
         from adaptctl.methods.settings import Settings
 
         return Settings
 
-    def open_folder(self, path: Path, description: ClassifierDescription) -> "ClassifierFolder":
+    def open_folder(self, path: Path, description: ClassifierDescription) -> ClassifierFolder:
         from adaptctl.tasks.classification.folder import ClassifierFolder
 
         return ClassifierFolder.read(path, description, self.settings)
 
     def read_data(
-        self, data: "LabelledData", profile: StrPath | None, settings: "Overrides | None", seed: int
-    ) -> "Manifest":
+        self, data: LabelledData, profile: StrPath | None, settings: Overrides | None, seed: int
+    ) -> Manifest:
         return data.classes(self.settings.load(profile, settings, "data").data, seed)
 
-    def fingerprint(self, data: "LabelledData") -> str:
+    def fingerprint(self, data: LabelledData) -> str:
         return data.classes(DataSettings(held_out=0, nested_classes=True), 0).fingerprint
 
-    def train(self, data: "LabelledData", output: "Output", request: TrainRequest) -> Any:
+    def train(self, data: LabelledData, output: Output, request: TrainRequest) -> Any:
         from adaptctl.tasks.classification.training import train_classifier
 
         return train_classifier(data, output, request)
 
-    def take_in(self, request: "ImportRequest") -> "Imported":
+    def take_in(self, request: ImportRequest) -> Imported:
         from adaptctl.tasks.classification.importing import import_classifier
 
         return import_classifier(request)
 
     def plan(
-        self, source: "ClassifierFolder", deployed: "ClassifierFolder | None", request: "Request"
-    ) -> "Adaptation[Any, Any]":
+        self, source: ClassifierFolder, deployed: ClassifierFolder | None, request: Request
+    ) -> Adaptation[Any, Any]:
         from adaptctl.tasks.classification.adapting import ClassifierAdaptation
 
         return ClassifierAdaptation(source, deployed, request)
@@ -77,14 +77,14 @@ class Classification(Task):
     def spot_check_choices(self, description: Description) -> list[str]:
         return [UNKNOWN, *description.classes]
 
-    def exporter(self, folder: "ClassifierFolder", device: str) -> "Exporter":
+    def exporter(self, folder: ClassifierFolder, device: str) -> Exporter:
         from adaptctl.tasks.classification.exporting import ClassifierExporter
 
         return ClassifierExporter(folder, device)
 
     def scorer(
-        self, description: ClassifierDescription, profile: StrPath | None, settings: "Overrides | None"
-    ) -> "Scorer":
+        self, description: ClassifierDescription, profile: StrPath | None, settings: Overrides | None
+    ) -> Scorer:
         from adaptctl.tasks.classification.scoring import ClassifierScorer
 
         return ClassifierScorer(description, profile, settings)

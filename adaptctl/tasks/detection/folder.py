@@ -20,7 +20,7 @@ if TYPE_CHECKING:  # torch is imported only once weights are wanted
 
 
 class DetectorFolder(Folder[DetectorDescription, DetectorSettings]):
-    def weights(self, variant: VariantName | None = None) -> "DetectorWeights":
+    def weights(self, variant: VariantName | None = None) -> DetectorWeights:
         """By default the deployed ones."""
         from adaptctl.models.detector_weights import DetectorWeights
 
@@ -30,7 +30,7 @@ class DetectorFolder(Folder[DetectorDescription, DetectorSettings]):
             described.architecture, described.preprocessing, len(described.classes), tensors
         )
 
-    def detector(self, variant: VariantName, device: str) -> "TorchDetector":
+    def detector(self, variant: VariantName, device: str) -> TorchDetector:
         from adaptctl.models.detecting import TorchDetector
         from adaptctl.models.devices import choose_compute
 
@@ -43,7 +43,7 @@ class DetectorFolder(Folder[DetectorDescription, DetectorSettings]):
         return reference_on(self.detector(self.description.deployed, device), files)
 
 
-def reference_on(detector: "TorchDetector", files: Sequence[ImageFile]) -> Reference | None:
+def reference_on(detector: TorchDetector, files: Sequence[ImageFile]) -> Reference | None:
     paths = [file.path for file in at_hand(summarised(files))]
     if len(paths) < FEWEST_SUMMARISED:
         return None
@@ -54,7 +54,7 @@ def reference_on(detector: "TorchDetector", files: Sequence[ImageFile]) -> Refer
 
 
 def detector_draft(
-    classes: list[str], weights: "DetectorWeights", class_map: ClassMap, reference: Reference | None
+    classes: list[str], weights: DetectorWeights, class_map: ClassMap, reference: Reference | None
 ) -> Draft:
     description = DetectorDescription.model_construct(
         classes=classes,

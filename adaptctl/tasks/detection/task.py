@@ -39,37 +39,37 @@ class Detection(Task):
         return OnnxDetector
 
     @property
-    def settings(self) -> "type[DetectorSettings]":
+    def settings(self) -> type[DetectorSettings]:
         from adaptctl.methods.detection.settings import DetectorSettings
 
         return DetectorSettings
 
-    def open_folder(self, path: Path, description: DetectorDescription) -> "DetectorFolder":
+    def open_folder(self, path: Path, description: DetectorDescription) -> DetectorFolder:
         from adaptctl.tasks.detection.folder import DetectorFolder
 
         return DetectorFolder.read(path, description, self.settings)
 
     def read_data(
-        self, data: "LabelledData", profile: StrPath | None, settings: "Overrides | None", seed: int
-    ) -> "BoxManifest":
+        self, data: LabelledData, profile: StrPath | None, settings: Overrides | None, seed: int
+    ) -> BoxManifest:
         return data.boxes(self.settings.load(profile, settings, "data").data, seed)
 
-    def fingerprint(self, data: "LabelledData") -> str:
+    def fingerprint(self, data: LabelledData) -> str:
         return data.boxes(BoxDataSettings(held_out=0), 0).fingerprint
 
-    def train(self, data: "LabelledData", output: "Output", request: TrainRequest) -> Any:
+    def train(self, data: LabelledData, output: Output, request: TrainRequest) -> Any:
         from adaptctl.tasks.detection.training import train_detector
 
         return train_detector(data, output, request)
 
-    def take_in(self, request: "ImportRequest") -> "Imported":
+    def take_in(self, request: ImportRequest) -> Imported:
         from adaptctl.tasks.detection.importing import import_detector
 
         return import_detector(request)
 
     def plan(
-        self, source: "DetectorFolder", deployed: "DetectorFolder | None", request: "Request"
-    ) -> "Adaptation[Any, Any]":
+        self, source: DetectorFolder, deployed: DetectorFolder | None, request: Request
+    ) -> Adaptation[Any, Any]:
         from adaptctl.tasks.detection.adapting import DetectorAdaptation
 
         return DetectorAdaptation(source, deployed, request)
@@ -77,14 +77,14 @@ class Detection(Task):
     def spot_check_choices(self, description: Description) -> list[str]:
         return [*PICTURE_CHOICES]
 
-    def exporter(self, folder: "DetectorFolder", device: str) -> "Exporter":
+    def exporter(self, folder: DetectorFolder, device: str) -> Exporter:
         from adaptctl.tasks.detection.exporting import DetectorExporter
 
         return DetectorExporter(folder, device)
 
     def scorer(
-        self, description: DetectorDescription, profile: StrPath | None, settings: "Overrides | None"
-    ) -> "Scorer":
+        self, description: DetectorDescription, profile: StrPath | None, settings: Overrides | None
+    ) -> Scorer:
         from adaptctl.tasks.detection.scoring import DetectorScorer
 
         return DetectorScorer(description, profile, settings)

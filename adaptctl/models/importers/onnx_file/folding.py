@@ -42,7 +42,7 @@ class Cut(NamedTuple):
     def has_layer(self) -> bool:
         return self.weight.ndim == 2
 
-    def behind(self, tensor: str, factor: Array, offset: Array) -> "Cut":
+    def behind(self, tensor: str, factor: Array, offset: Array) -> Cut:
         """Given that this one's tensor is `factor` (a matrix or a diagonal) times that one, plus `offset`."""
         bias = self.bias + (self.weight @ offset if self.has_layer else self.weight * offset)
         if factor.ndim == 1:
