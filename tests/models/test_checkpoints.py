@@ -92,6 +92,7 @@ def test_a_lightning_checkpoint_with_all_that_training_leaves_in_it(tmp_path, ca
         "best": np.float64(0.5),
         "weights": np.ones(3),
         "by_phase": {Phase.FIT: Steps([1, 2])},
+        "recent": collections.deque([0.5]),
         "counts": collections.defaultdict(list, a=[1]),
         "criterion": nn.CrossEntropyLoss(torch.ones(3)),
     }
@@ -109,10 +110,13 @@ def test_a_lightning_checkpoint_with_all_that_training_leaves_in_it(tmp_path, ca
     assert (unknown.levelname, "state_dict.seen" in unknown.message) == ("WARNING", True)
 
 
-def test_a_namespace_in_the_format_before_zip(tmp_path):
+def test_the_format_before_zip_is_refused_with_a_remedy_that_works(tmp_path):
     saved = {"args": argparse.Namespace(lr=0.1), "model": {"w": torch.ones(2)}}
     torch.save(saved, tmp_path / "w.pt", _use_new_zipfile_serialization=False)
-    assert list(read_state(tmp_path / "w.pt")) == ["model.w"]
+    with pytest.raises(InputError, match=r"before 1\.6.*save it again"):
+        read_state(tmp_path / "w.pt")
+    torch.save(torch.load(tmp_path / "w.pt", weights_only=False), tmp_path / "new.pt")
+    assert list(read_state(tmp_path / "new.pt")) == ["model.w"]
 
 
 def test_no_pickled_call_is_ever_run(tmp_path):

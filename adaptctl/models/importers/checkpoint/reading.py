@@ -1,7 +1,6 @@
 """Reading the tensors of a checkpoint, and running none of its code."""
 
 import pickle
-import zipfile
 from collections import OrderedDict
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,28 +9,23 @@ from typing import Any, Self
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
-from torch.serialization import get_unsafe_globals_in_checkpoint, safe_globals
+from torch.serialization import MAGIC_NUMBER, get_unsafe_globals_in_checkpoint, safe_globals
 
 from adaptctl.errors import InputError
 
 State = dict[str, Tensor]
 
 SAVE_ONLY_WEIGHTS = "Save only the weights: torch.save(model.state_dict(), FILE)."
-# torch cannot list what a file from before its version 1.6 names.
-USUAL_IN_OLD_FILES = ("argparse.Namespace", "numpy.core.multiarray.scalar", "numpy.dtype")
+# How a checkpoint from before torch 1.6 starts: with a pickle of torch's magic number.
+OLD_FORMAT = pickle.dumps(MAGIC_NUMBER, protocol=2)
 DEEPEST = 4
 
 
-class _Inert(list[object]):
+class _Inert:
     """Stands in for a class or function that a file names, which is then neither imported nor called."""
-
-    __hash__ = object.__hash__  # type: ignore[assignment]
 
     def __new__(cls, *_: object) -> Self:
         return super().__new__(cls)
-
-    def __init__(self, *_: object) -> None:
-        super().__init__()
 
     def __setstate__(self, _: object) -> None:
         """What the object held is not needed."""
@@ -44,10 +38,24 @@ class _InertMapping:
         return OrderedDict()
 
 
+class _InertList:
+    """The same for a subclass of list."""
+
+    def __new__(cls, *_: object) -> Any:
+        return []
+
+
 def read_state(file: Path) -> State:
     """Every state dict in the file, with the keys that lead to it as its prefix."""
     if not file.is_file():
         raise InputError(f"{file} is not a file. Give a safetensors file or a PyTorch checkpoint.")
+    with file.open("rb") as stream:
+        if stream.read(len(OLD_FORMAT)) == OLD_FORMAT:
+            raise InputError(
+                f"{file} has the format of PyTorch before 1.6, which PyTorch cannot read without running "
+                "the file's code. If you trust it, save it again: "
+                "torch.save(torch.load(FILE, weights_only=False), NEW_FILE)."
+            )
     try:
         saved = load_file(file) if file.suffix.lower() == ".safetensors" else _unpickled(file)
     except Exception as error:  # each format has its own
@@ -64,18 +72,18 @@ def read_state(file: Path) -> State:
 
 
 def _unpickled(file: Path) -> object:
-    names = get_unsafe_globals_in_checkpoint(file) if zipfile.is_zipfile(file) else USUAL_IN_OLD_FILES
+    names = get_unsafe_globals_in_checkpoint(file)
     stand_ins: dict[str, type] = {name: type(f"Inert{i}", (_Inert,), {}) for i, name in enumerate(names)}
     while True:
         try:
             with safe_globals([(kind, name) for name, kind in stand_ins.items()]):
                 return torch.load(file, "cpu", weights_only=True)
         except pickle.UnpicklingError as error:
-            # A name does not show that its class is a dict. torch's refusal to set an item in it does.
+            # A name does not show that its class is a dict or a list. torch's refusal to fill it does.
             refused = [name for name, kind in stand_ins.items() if repr(kind) in str(error)]
-            if not refused or stand_ins[refused[0]] is _InertMapping:
+            if not refused or not issubclass(stand_ins[refused[0]], _Inert):
                 raise
-            stand_ins[refused[0]] = _InertMapping
+            stand_ins[refused[0]] = _InertList if "lists, but got" in str(error) else _InertMapping
 
 
 def _tensors_in(saved: object, depth: int) -> State:
