@@ -9,6 +9,7 @@ import os
 import platform
 import re
 import shutil
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
@@ -45,7 +46,13 @@ def collect_garbage_seldom() -> None:
     Python would search them all for cycles many times over, and once more at the exit.
     """
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    # Triton, which torchvision loads, prints a page about leaks if its objects outlive Python.
+    if "triton" not in sys.modules:
+        gc.freeze()
 
 
 def keep_freed_memory() -> None:

@@ -24,6 +24,7 @@ SOURCES = ("adaptctl", "profiles", "pyproject.toml", "README.md", "LICENSE")
 def run(*command, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stderr
+    assert "leaked" not in done.stderr  # a library's complaint at the exit
     return done.stdout
 
 
