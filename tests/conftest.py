@@ -35,6 +35,12 @@ def brief_exports():
 
 
 @pytest.fixture
+def untracked(monkeypatch):
+    """As without MLflow, for tests that make many runs and read none."""
+    monkeypatch.setattr("adaptctl.tracking.run.start_tracking", lambda: None)
+
+
+@pytest.fixture
 def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("needs ../shared/data")

@@ -123,10 +123,12 @@ def test_a_phones_turned_picture_is_turned_once(tmp_path, suffix):
 
 
 def test_a_tiffs_preview_is_no_page(tmp_path):
-    with TiffImagePlugin.AppendingTiffWriter(tmp_path / "a.tif", True) as file:
+    written = io.BytesIO()
+    with TiffImagePlugin.AppendingTiffWriter(written) as file:
         for pixels, kind in ((SCENE[:4, :4], 1), (SCENE, 0)):
             Image.fromarray(pixels).save(file, "TIFF", tiffinfo={254: kind})
             file.newFrame()
+    (tmp_path / "a.tif").write_bytes(written.getvalue())
     assert (np.array_equal(open_upright(tmp_path / "a.tif"), SCENE), count_pages(tmp_path / "a.tif")) == (
         True,
         1,

@@ -15,6 +15,8 @@ from adaptctl.fleet.history import History
 from adaptctl.fleet.layout import SitePlace
 from adaptctl.fleet.store import FileStore
 
+pytestmark = pytest.mark.usefixtures("untracked")
+
 STEPS = 22
 
 

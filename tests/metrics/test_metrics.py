@@ -17,7 +17,9 @@ def test_scores_agree_with_scikit_learn():
     assert scores.balanced_accuracy == pytest.approx(metrics.balanced_accuracy_score(labels, predicted))
     assert scores.confusion == metrics.confusion_matrix(labels, predicted).tolist()
     ours = [(one.precision, one.recall, one.f1, one.images) for one in scores.per_class.values()]
-    assert np.allclose(np.transpose(ours), metrics.precision_recall_fscore_support(labels, predicted))
+    assert np.allclose(
+        np.transpose(ours), metrics.precision_recall_fscore_support(labels, predicted, average=None)
+    )
 
 
 def test_an_absent_class_does_not_lower_balanced_accuracy():

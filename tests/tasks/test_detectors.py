@@ -53,6 +53,12 @@ def few(stage, detection_demo):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def brief_statistics(monkeypatch):
+    """The demo, which is made before this, takes them in full."""
+    monkeypatch.setattr("adaptctl.methods.detection.self_training.STATISTICS_VIEWS", 16)
+
+
 def adapt(demo, site, out, method, **settings):
     source = [demo / "source-images"] if DETECTOR_METHODS[method].needs_source else []
     return adaptctl.adapt(
@@ -381,7 +387,8 @@ def test_an_imported_faster_rcnn_finds_what_torchvision_finds(cli, few, tmp_path
     gaps = np.abs(expected["boxes"][:10, None].numpy() - found.boxes_xyxy).max(axis=2).min(axis=1)
     assert np.median(gaps) < 0.5
     brief = {"steps": 1, "batch_size": 2, "rois": 8, "site_statistics": 0}
-    assert adaptctl.adapt(tmp_path / "m", few, tmp_path / "a", settings=brief).deployed == "source"
+    two = shutil.copytree(few, tmp_path / "two", ignore=lambda _, names: sorted(names)[2:])
+    assert adaptctl.adapt(tmp_path / "m", two, tmp_path / "a", settings=brief).deployed == "source"
 
     (tmp_path / "classes.txt").write_text("ring\nsquare\nstar\n")
     assert (
@@ -483,7 +490,9 @@ def test_a_fleet_of_detectors_takes_a_better_source_and_no_stale_spot_check(dete
     fleet.roll_out(poor.model, settings={"steps": 1})
     older = tmp_path / "older.csv"
     older.write_text(f"path,check,label\n{file.name},c0000000,after\n")
-    assert "new source takes" in fleet.roll_out(settings={"steps": 1}).reasons[0]
+    # So that the candidate cannot beat its source.
+    unchanged = {"steps": 1, "lr": 1e-9, "trunk_lr": 1e-9, "site_statistics": 0}
+    assert "new source takes" in fleet.roll_out(settings=unchanged).reasons[0]
     assert fleet.in_use() == open_model(fleet.source).model_id
     with pytest.raises(adaptctl.InputError, match="older candidate"):
         adaptctl.decide(fleet.gate / "model", labels=older)
