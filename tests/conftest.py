@@ -34,10 +34,11 @@ def brief_exports():
     exporting.MOST_IMAGES = 64
 
 
-@pytest.fixture
-def untracked(monkeypatch):
-    """As without MLflow, for tests that make many runs and read none."""
-    monkeypatch.setattr("adaptctl.tracking.run.start_tracking", lambda: None)
+@pytest.fixture(autouse=True)
+def tracked_only_where_read(request, monkeypatch):
+    """Writing runs would take a tenth of the tests' time. A test that reads one asks for `mlflow_client`."""
+    if "mlflow_client" not in request.fixturenames and request.path.parent.name not in ("e2e", "tracking"):
+        monkeypatch.setattr("adaptctl.tracking.run.start_tracking", lambda: None)
 
 
 @pytest.fixture

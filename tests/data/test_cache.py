@@ -20,8 +20,6 @@ from adaptctl.methods.settings import Settings
 from adaptctl.models.weights import initial_weights
 from adaptctl.pipelines.cache import cache
 
-pytestmark = pytest.mark.usefixtures("untracked")
-
 
 @pytest.fixture(autouse=True)
 def own_cache(monkeypatch, tmp_path):

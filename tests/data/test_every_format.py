@@ -16,8 +16,6 @@ import adaptctl
 from adaptctl.data.formats.recognition import FORMATS
 from adaptctl.data.manifest import read_manifest
 
-pytestmark = pytest.mark.usefixtures("untracked")
-
 WRITERS = OF_BOXES | OF_CLASSES
 CITY_CLASSES = ["car", "person", "train"]  # Cityscapes has no others, and `train` is also a split's name
 CAMERAS = ["cam1", "cam2", "cam 10", "north", "Süd", "a.b", *(f"trap_{number}" for number in range(8))]

@@ -117,6 +117,7 @@ def test_a_rollback_works_after_later_rollouts_and_stays(cli, adapted, source_mo
     assert f"{first}  adapted" in cli("history", adapted.out, "gate").out
 
 
+@pytest.mark.usefixtures("mlflow_client")
 def test_a_decision_reaches_the_daily_loop_the_report_the_summary_and_mlflow(browser, adapted, source_model):
     adaptctl.decide(adapted.gate / "model", accept=True)
     adaptctl.decide(adapted.gate / "model", keep_source=True)

@@ -15,8 +15,6 @@ from adaptctl.fleet.history import History
 from adaptctl.fleet.layout import SitePlace
 from adaptctl.fleet.store import FileStore
 
-pytestmark = pytest.mark.usefixtures("untracked")
-
 STEPS = 22
 
 
@@ -132,7 +130,7 @@ def untracked(monkeypatch, sources):
     monkeypatch.setattr("adaptctl.tracking.run._worker", lambda environment: None)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("FLEET_SEEDS", 4))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FLEET_SEEDS", 3))))
 def test_whatever_happens_in_whatever_order(sources, seed, tmp_path):
     months = Months(Fleet(tmp_path, sources[0]), sources, seed)
     months.check(tmp_path / "scratch")

@@ -19,8 +19,6 @@ from adaptctl.training.augment import random_crop, random_view
 from adaptctl.training.inputs import Batch, DomainStream, FeatureInputs
 from adaptctl.training.optimizers import make_optimizer
 
-pytestmark = pytest.mark.usefixtures("untracked")
-
 EASY, HARD = -math.log(0.9), -math.log(0.1)
 
 

@@ -14,8 +14,6 @@ from adaptctl.methods import losses
 from adaptctl.methods.alignment.adversary import Identifier, PairIdentifiers
 from adaptctl.methods.table import METHODS
 
-pytestmark = pytest.mark.usefixtures("untracked")
-
 WITH_SOURCE = [name for name, method in METHODS.items() if method.source in ("features", "images")]
 
 

@@ -17,8 +17,6 @@ from adaptctl.tasks.table import open_model
 from adaptctl.training.inputs import PixelInputs
 from adaptctl.training.objective import Objective
 
-pytestmark = pytest.mark.usefixtures("untracked")
-
 
 @pytest.fixture(scope="module")
 def second_source(stage):

@@ -15,8 +15,6 @@ from torchvision import models, transforms
 import adaptctl
 from adaptctl.data.class_lists import read_class_list
 
-pytestmark = pytest.mark.usefixtures("untracked")
-
 NAMES = ["ring", "bar", "cross"]  # not sorted: the file's order must hold
 
 

@@ -101,6 +101,7 @@ def server(tmp_path, private_home, source_model):
         process.wait()
 
 
+@pytest.mark.usefixtures("mlflow_client")
 def test_a_server_gets_thumbnails_file_names_and_models_only_on_request(
     monkeypatch, server, source_model, site_images, tmp_path
 ):
