@@ -89,3 +89,10 @@ def test_the_even_labelling_finds_classes_that_the_source_hardly_sees():
     survey = survey_site(features, source_logits(features), MEANS, SUMMARY)
     assert (survey.source_labels == labels).mean() < 0.6
     assert (label_scenes(survey).argmax(axis=1) == labels).mean() > 0.95
+
+
+def test_a_class_that_fills_the_site_is_not_split_among_absent_ones():
+    """The even labelling alone gets about half of these right."""
+    features, labels = draw([0, 300, 0, 0, 30, 0], drift=0)
+    survey = survey_site(features, source_logits(features), MEANS, SUMMARY)
+    assert (label_scenes(survey).argmax(axis=1) == labels).mean() > 0.98
