@@ -124,13 +124,7 @@ def sources(stage, source_images, source_model):
     ).model
 
 
-@pytest.fixture(autouse=True)
-def untracked(monkeypatch, sources):
-    """Recording takes most of a step's time, and other tests cover it."""
-    monkeypatch.setattr("adaptctl.tracking.run._worker", lambda environment: None)
-
-
-@pytest.mark.parametrize("seed", range(int(os.environ.get("FLEET_SEEDS", 3))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FLEET_SEEDS", 4))))
 def test_whatever_happens_in_whatever_order(sources, seed, tmp_path):
     months = Months(Fleet(tmp_path, sources[0]), sources, seed)
     months.check(tmp_path / "scratch")
