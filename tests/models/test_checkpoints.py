@@ -115,7 +115,7 @@ def test_the_format_before_zip_is_refused_with_a_remedy_that_works(tmp_path):
     torch.save(saved, tmp_path / "w.pt", _use_new_zipfile_serialization=False)
     with pytest.raises(InputError, match=r"before 1\.6.*save it again"):
         read_state(tmp_path / "w.pt")
-    torch.save(torch.load(tmp_path / "w.pt", weights_only=False), tmp_path / "new.pt")
+    torch.save(torch.load(tmp_path / "w.pt", "cpu", weights_only=False), tmp_path / "new.pt")
     assert list(read_state(tmp_path / "new.pt")) == ["model.w"]
 
 

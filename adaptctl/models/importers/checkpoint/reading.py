@@ -54,7 +54,7 @@ def read_state(file: Path) -> State:
             raise InputError(
                 f"{file} has the format of PyTorch before 1.6, which PyTorch cannot read without running "
                 "the file's code. If you trust it, save it again: "
-                "torch.save(torch.load(FILE, weights_only=False), NEW_FILE)."
+                "torch.save(torch.load(FILE, 'cpu', weights_only=False), NEW_FILE)."
             )
     try:
         saved = load_file(file) if file.suffix.lower() == ".safetensors" else _unpickled(file)
